@@ -4,7 +4,8 @@ from typing import Literal
 
 from relay.protocol.base import Id, Model, Preview, Risk
 
-Outcome = Literal["approved", "denied", "expired", "withdrawn"]
+# `passed`: the gate let a call delete or overwrite, since that can be recovered or a rule allows it.
+Outcome = Literal["approved", "denied", "expired", "withdrawn", "passed"]
 
 
 class Option(Model):
@@ -33,6 +34,25 @@ class Question(Model):
         return [] if rest else labels
 
 
+class Stake(Model):
+    """What one destructive part of a call would lose."""
+
+    part: str
+    """That part as a short command. Empty for a tool that is not a shell."""
+    text: str
+    """In sentences. For files: how many, their size, and which exist nowhere else."""
+    undo: bool = False
+    """Whether Undo would bring it back."""
+
+
+class RuleOffer(Model):
+    """The `allow` rules that would have let a call pass, exactly as they would be added to rules.toml."""
+
+    folder: str
+    in_folder: str
+    everywhere: str
+
+
 class Card(Model):
     id: Id
     session: Id
@@ -42,11 +62,16 @@ class Card(Model):
     preview: Preview
     risk: Risk
     reason: str
+    stakes: list[Stake] = []
+    """Every destructive part, in the order in which they would run. With any, `reason` only sums them up."""
+    cwd: str = ""
+    """The folder in which a command starts."""
     widens: bool = False
     """Approving the card lets the agent out of its sandbox, or grants more than this one call."""
     questions: list[Question] = []
     rule: str | None = None
     """Exactly what "always allow" would cover. Null when it is not offered."""
+    offer: RuleOffer | None = None
     digest: str
     """Covers all of the above and the call's whole input. A decision must repeat it."""
     said: str = ""

@@ -62,11 +62,13 @@ class Decide(SessionCommand):
     digest: str = Field(max_length=64)
     approve: bool = Field(strict=True)
     note: str = Field(default="", max_length=10_000)
-    """With a denial: what the model is told."""
+    """For the model. With an approval or an answer it follows as a message."""
     stop: bool = False
     """With a denial: also stop the session."""
     always: bool = False
     """With an approval: grant the card's `rule`."""
+    allow: Literal["in_folder", "everywhere"] | None = None
+    """With an approval: add those rules of the card's `offer` to rules.toml."""
     answers: list[Annotated[str, Field(max_length=10_000)]] = Field(default=[], max_length=20)
     """For a question card: one per question, several labels joined by ", "."""
 
@@ -109,6 +111,19 @@ class SetGate(BaseCommand):
 
     type: Literal["gate"] = "gate"
     level: GateLevel
+
+
+class GetRules(BaseCommand):
+    Result = results.UserRules
+    type: Literal["rules"] = "rules"
+
+
+class RemoveRule(BaseCommand):
+    """Takes one rule out of rules.toml. Answers with those that are left."""
+
+    Result = results.UserRules
+    type: Literal["remove_rule"] = "remove_rule"
+    rule: Id
 
 
 class SetPresence(BaseCommand):
@@ -496,6 +511,8 @@ Command = Annotated[
     | ContinueAtReset
     | Stop
     | SetGate
+    | GetRules
+    | RemoveRule
     | SetPresence
     | Configure
     | History

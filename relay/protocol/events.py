@@ -84,6 +84,9 @@ class Decision(BaseEvent):
     outcome: Outcome
     by: str
     note: str = ""
+    """For `passed`: what the call deletes or overwrites, and why that loses nothing."""
+    turn: int | None = None
+    """For `passed`: the turn whose undo takes the call back. Null if there is nothing to undo."""
 
 
 class UsageChanged(BaseEvent):

@@ -109,6 +109,24 @@ class AuditEntry(Model):
     """The id of the device that decided."""
     passkey: bool
     note: str
+    turn: int | None = None
+    """As in a `decision` event."""
+
+
+class UserRule(Model):
+    id: str
+    action: Literal["allow", "wait", "deny"]
+    text: str
+    """What it covers, and where, in words."""
+    reason: str = ""
+
+
+class UserRules(Model):
+    path: str
+    """Of rules.toml."""
+    rules: list[UserRule]
+    problem: str = ""
+    """Why the file was refused. The rules are then the last good ones, and none can be added or removed."""
 
 
 class Audit(Model):

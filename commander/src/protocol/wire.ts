@@ -32,6 +32,8 @@ export interface Commands {
   continue_at_reset: ContinueAtReset;
   stop: Stop;
   gate: SetGate;
+  rules: GetRules;
+  remove_rule: RemoveRule;
   presence: SetPresence;
   config: Configure;
   history: History;
@@ -109,7 +111,7 @@ export interface Decide {
   digest: string;
   approve: boolean;
   /**
-   * With a denial: what the model is told.
+   * For the model. With an approval or an answer it follows as a message.
    */
   note?: string;
   /**
@@ -120,6 +122,10 @@ export interface Decide {
    * With an approval: grant the card's `rule`.
    */
   always?: boolean;
+  /**
+   * With an approval: add those rules of the card's `offer` to rules.toml.
+   */
+  allow?: ("in_folder" | "everywhere") | null;
   /**
    * For a question card: one per question, several labels joined by ", ".
    *
@@ -168,6 +174,16 @@ export interface Stop {
 export interface SetGate {
   type?: "gate";
   level: "off" | "risky" | "all";
+}
+export interface GetRules {
+  type?: "rules";
+}
+/**
+ * Takes one rule out of rules.toml. Answers with those that are left.
+ */
+export interface RemoveRule {
+  type?: "remove_rule";
+  rule: string;
 }
 export interface SetPresence {
   type?: "presence";
@@ -657,6 +673,8 @@ export interface Results {
   continue_at_reset: SessionList;
   stop: SessionList;
   gate: Done;
+  rules: UserRules;
+  remove_rule: UserRules;
   presence: Done;
   config: Session;
   history: Page;
@@ -1007,6 +1025,14 @@ export interface Card {
   risk: "read-only" | "changing" | "destructive";
   reason: string;
   /**
+   * Every destructive part, in the order in which they would run. With any, `reason` only sums them up.
+   */
+  stakes: Stake[];
+  /**
+   * The folder in which a command starts.
+   */
+  cwd: string;
+  /**
    * Approving the card lets the agent out of its sandbox, or grants more than this one call.
    */
   widens: boolean;
@@ -1015,6 +1041,7 @@ export interface Card {
    * Exactly what "always allow" would cover. Null when it is not offered.
    */
   rule: string | null;
+  offer: RuleOffer | null;
   /**
    * Covers all of the above and the call's whole input. A decision must repeat it.
    */
@@ -1035,7 +1062,7 @@ export interface Card {
   /**
    * `desk`: it can only be answered there. `sent`: the agent has a decision, but the desk may have won.
    */
-  status: ("pending" | "desk" | "sent") | ("approved" | "denied" | "expired" | "withdrawn");
+  status: ("pending" | "desk" | "sent") | ("approved" | "denied" | "expired" | "withdrawn" | "passed");
   /**
    * The decision that was sent.
    */
@@ -1061,6 +1088,23 @@ export interface Preview {
    */
   flags: string[];
 }
+/**
+ * What one destructive part of a call would lose.
+ */
+export interface Stake {
+  /**
+   * That part as a short command. Empty for a tool that is not a shell.
+   */
+  part: string;
+  /**
+   * In sentences. For files: how many, their size, and which exist nowhere else.
+   */
+  text: string;
+  /**
+   * Whether Undo would bring it back.
+   */
+  undo: boolean;
+}
 export interface Question {
   text: string;
   header: string;
@@ -1079,12 +1123,40 @@ export interface Option {
   label: string;
   description: string;
 }
+/**
+ * The `allow` rules that would have let a call pass, exactly as they would be added to rules.toml.
+ */
+export interface RuleOffer {
+  folder: string;
+  in_folder: string;
+  everywhere: string;
+}
 export interface Queued {
   session: string;
   /**
    * The id of its `mail` events.
    */
   message: string;
+}
+export interface UserRules {
+  /**
+   * Of rules.toml.
+   */
+  path: string;
+  rules: UserRule[];
+  /**
+   * Why the file was refused. The rules are then the last good ones, and none can be added or removed.
+   */
+  problem: string;
+}
+export interface UserRule {
+  id: string;
+  action: "allow" | "wait" | "deny";
+  /**
+   * What it covers, and where, in words.
+   */
+  text: string;
+  reason: string;
 }
 export interface Page {
   /**
@@ -1198,9 +1270,16 @@ export interface Decision {
   call: string;
   tool: string;
   summary: string;
-  outcome: "approved" | "denied" | "expired" | "withdrawn";
+  outcome: "approved" | "denied" | "expired" | "withdrawn" | "passed";
   by: string;
+  /**
+   * For `passed`: what the call deletes or overwrites, and why that loses nothing.
+   */
   note: string;
+  /**
+   * For `passed`: the turn whose undo takes the call back. Null if there is nothing to undo.
+   */
+  turn: number | null;
 }
 export interface UsageChanged {
   seq: number;
@@ -1552,7 +1631,7 @@ export interface AuditEntry {
   tool: string;
   summary: string;
   risk: "read-only" | "changing" | "destructive";
-  outcome: "approved" | "denied" | "expired" | "withdrawn";
+  outcome: "approved" | "denied" | "expired" | "withdrawn" | "passed";
   by: string;
   /**
    * The id of the device that decided.
@@ -1560,6 +1639,10 @@ export interface AuditEntry {
   device: string | null;
   passkey: boolean;
   note: string;
+  /**
+   * As in a `decision` event.
+   */
+  turn: number | null;
 }
 /**
  * What happened in a session after event `after`. The lists hold the latest few.
