@@ -9,7 +9,7 @@ import uuid
 
 from aiohttp import web
 
-from support.model import Model, say, use
+from support.model import Model, pieces, say, use
 
 
 def write(path, content):
@@ -56,14 +56,6 @@ def _native(block, request):
     return block["name"], block["input"]
 
 
-async def _pieces(block):
-    for part in block["text"] if isinstance(block["text"], list) else [block["text"]]:
-        if isinstance(part, asyncio.Event):
-            await part.wait()
-        else:
-            yield part
-
-
 class AnyModel(Model):
     refusal = None
     """The status and the `error` with which the OpenAI APIs refuse every request."""
@@ -101,7 +93,7 @@ class AnyModel(Model):
             if block["type"] == "text":
                 item, text = {"type": "message", "role": "assistant", "id": f"msg_{uuid.uuid4().hex}"}, ""
                 yield {"type": "response.output_item.added", "item": {**item, "content": []}}
-                async for piece in _pieces(block):
+                async for piece in pieces(block["text"]):
                     text += piece
                     yield {"type": "response.output_text.delta", "delta": piece}
                 item["content"] = [{"type": "output_text", "text": text}]
@@ -122,7 +114,7 @@ class AnyModel(Model):
             if isinstance(block, asyncio.Event):
                 await block.wait()
             elif block["type"] == "text":
-                async for piece in _pieces(block):
+                async for piece in pieces(block["text"]):
                     yield {"choices": [{"index": 0, "delta": {"content": piece}}]}
             else:
                 name, arguments = _native(block, request)

@@ -7,10 +7,17 @@ import json
 from aiohttp import web
 
 _ids = itertools.count(1)
+# A real model's pieces end in the middle of words. Only a very long text gets longer ones.
+PIECE = 5
+MAX_PIECES = 200
 
 
 def say(text):
     return {"type": "text", "text": text}
+
+
+def think(text):
+    return {"type": "thinking", "thinking": text}
 
 
 def use(tool, **tool_input):
@@ -30,6 +37,20 @@ def _blocks(message):
     return [say(content)] if isinstance(content, str) else content
 
 
+async def pieces(text):
+    """Of a text, or of a list of texts in which an asyncio.Event pauses the stream until it is set."""
+    parts = text if isinstance(text, list) else [text]
+    size = max(PIECE, sum(len(part) for part in parts if isinstance(part, str)) // MAX_PIECES)
+    for part in parts:
+        if isinstance(part, asyncio.Event):
+            await part.wait()
+            continue
+        for start in range(0, len(part), size):
+            yield part[start : start + size]
+            # So that the agent reads them one by one.
+            await asyncio.sleep(0.002)
+
+
 class Model:
     """Replies are chosen by content: the newest line that has a script, and the replies made since it."""
 
@@ -41,6 +62,8 @@ class Model:
         """What a reply reports unless it holds a `Billed`."""
         self.headers = {}
         """Sent with every reply, such as those that say how much of a quota is used."""
+        self.title = "Scripted title"
+        """The answer to a request without tools. Claude Code takes only JSON for a title."""
 
     def script(self, prompt, *replies):
         """A reply is a block or a list of them. A function makes its block from the request, and an
@@ -78,7 +101,7 @@ class Model:
 
     def _reply_to(self, request):
         if not request.get("tools"):
-            return [say("Scripted title")]
+            return [say(self.title)]
         made = 0
         for message in reversed(request["messages"]):
             if message["role"] == "assistant":
@@ -126,16 +149,19 @@ class Model:
 
     @staticmethod
     async def _stream_block(send, index, block):
-        if block["type"] == "text":
-            await send("content_block_start", index=index, content_block=say(""))
-            for part in block["text"] if isinstance(block["text"], list) else [block["text"]]:
-                if isinstance(part, asyncio.Event):
-                    await part.wait()
-                else:
-                    await send("content_block_delta", index=index, delta={"type": "text_delta", "text": part})
-        else:
+        async def add(kind, **fields):
+            await send("content_block_delta", index=index, delta={"type": f"{kind}_delta", **fields})
+
+        if (kind := block["type"]) == "tool_use":
             start = {**block, "id": f"toolu_{next(_ids)}", "input": {}}
             await send("content_block_start", index=index, content_block=start)
-            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
-            await send("content_block_delta", index=index, delta=delta)
+            whole = json.dumps(block["input"])
+            for half in (whole[: len(whole) // 2], whole[len(whole) // 2 :]):
+                await add("input_json", partial_json=half)
+        else:
+            await send("content_block_start", index=index, content_block={"type": kind, kind: ""})
+            async for piece in pieces(block[kind]):
+                await add(kind, **{kind: piece})
+        if kind == "thinking":
+            await add("signature", signature="c2NyaXB0ZWQ=")
         await send("content_block_stop", index=index)

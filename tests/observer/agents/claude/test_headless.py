@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import sys
+from itertools import pairwise
 
 import psutil
 import pytest
@@ -189,6 +190,8 @@ async def test_the_agent_outlives_the_observer_and_the_relay_and_nothing_is_lost
     assert [event["seq"] for event in events] == list(range(1, len(events) + 1))
     assert replies(laptop) == [f"Step {n}." for n in range(24)] + ["Counted."]
     kinds = [event["type"] for event in events if event["type"] in ("text", "tool_call", "tool_result")]
+    # A reply comes in any number of pieces.
+    kinds = [kind for before, kind in pairwise(["", *kinds]) if (before, kind) != ("text", "text")]
     assert kinds == ["text", "tool_call", "tool_result"] * 24 + ["text"]
     assert laptop.sessions()[0]["usage"]["turns"] == 25
 
