@@ -1,17 +1,19 @@
 """Prints a session's events as text, from its history or while a task runs."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
 
 from observer.cli import cards, output
-from observer.cli.lookup import observer
+from observer.cli.lookup import observer, whole_text
 from observer.system.paths import Paths
+from observer.system.text import count_of, one_line, without_escapes
 from relay.protocol.errors import PulseError
 
 SHOWN_OUTPUT = 200
+SHOWN_THINKING = 100
 POLL_SECONDS = 0.1
 # The worker restarts an observer that has died.
 RESTART_SECONDS = 60
@@ -24,15 +26,26 @@ def events(session: str, after: int = 0) -> Iterator[dict[str, Any]]:
         after = page[-1]["seq"]
 
 
+def _in_short(text: str) -> str:
+    line = " ".join(without_escapes(text).split())
+    return line[:SHOWN_OUTPUT] + "…" * (len(line) > SHOWN_OUTPUT)
+
+
 def _line(event: dict[str, Any]) -> str | None:
     match event["type"]:
         case "prompt" if event["message"] is None:
-            return f"> {event['text']['text']}"
+            images = f" [{count_of(event['images'], 'image')}]" * bool(event["images"])
+            return f"> {event['text']['text']}{images}"
+        case "printed":
+            return f"  {_in_short(event['text']['text'])}"
+        case "thinking":
+            return f"~ Thinking: {one_line(event['text']['text'], SHOWN_THINKING)}"
+        case "marker":
+            return f"--- {event['text']} ---"
         case "tool_call":
             return f"* {event['tool']}: {event['summary']}"
         case "tool_result":
-            text = " ".join(event["output"]["text"].split())
-            return f"  {event['status']}  {text[:SHOWN_OUTPUT]}{'…' * (len(text) > SHOWN_OUTPUT)}".rstrip()
+            return f"  {event['status']}  {_in_short(event['output']['text'])}".rstrip()
         case "subagent":
             return f"* Subagent {event['name']} {event['status']}"
         case "decision":
@@ -53,6 +66,7 @@ def _line(event: dict[str, Any]) -> str | None:
 class EventPrinter:
     def __init__(self) -> None:
         self._open_reply: str | None = None
+        self._totals: dict[str, str] = {}
 
     def show(self, event: dict[str, Any]) -> None:
         if event["type"] == "text":
@@ -60,14 +74,45 @@ class EventPrinter:
                 self.finish()
             self._open_reply = event["id"]
             click.echo(output.plain(event["text"]), nl=False)
+        elif event["type"] == "subagent_progress":
+            calls, tokens = count_of(event["calls"], "call"), count_of(event["tokens"], "token")
+            self._totals[event["subagent"]] = f" ({calls}, {tokens})"
         elif line := _line(event):
             self.finish()
+            if event["type"] == "subagent" and event["status"] == "finished":
+                line += self._totals.get(event["id"], "")
             output.say("    " * bool(event["subagent"]) + line)
 
     def finish(self) -> None:
         if self._open_reply:
             click.echo()
         self._open_reply = None
+
+
+def in_reading_order(history: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each reply in one piece, and what was reported late in its true place."""
+    rows: list[dict[str, Any]] = []
+    named: dict[object, dict[str, Any]] = {}
+    for event in history:
+        if event["type"] == "text" and event["id"] in named:
+            named[event["id"]]["text"] += event["text"]
+            continue
+        if event["type"] in ("text", "tool_call", "prompt"):
+            named[event.get("id", event["seq"])] = event
+        later = named.get(event.get("before"))
+        place = next((n for n in reversed(range(len(rows))) if rows[n] is later), 0) if later else len(rows)
+        rows.insert(place, event)
+    return rows
+
+
+def show_history(session: str) -> None:
+    printer, rows = EventPrinter(), in_reading_order(events(session))
+    # A subagent's last totals may be reported after its end.
+    for row in sorted(rows, key=lambda row: row["type"] != "subagent_progress"):
+        if row["type"] == "prompt":
+            row["text"]["text"] = whole_text(session, row["text"])
+        printer.show(row)
+    printer.finish()
 
 
 class _Task:

@@ -19,18 +19,29 @@ def gate_problem(paths: Paths) -> str:
     return GateCheck(paths).diagnose(os.environ)
 
 
-def session_id(given: str) -> str:
-    """Expands a prefix of a session's id, if only one listed session has it."""
-    ids: list[str] = [session["id"] for session in observer().command("sessions")["sessions"]]
+def _expand(given: str, sessions: list[dict[str, Any]]) -> str | None:
+    ids: list[str] = [session["id"] for session in sessions]
     matches = [name for name in ids if given and name.startswith(given)]
     if len(matches) > 1 and given not in ids:
         raise PulseError("invalid", f"{given} could be any of {', '.join(matches)}")
-    return matches[0] if len(matches) == 1 else given
+    return given if given in ids else next(iter(matches), None)
+
+
+def session_id(given: str) -> str:
+    """Expands a prefix of a session's id, if only one listed session has it."""
+    return _expand(given, observer().command("sessions")["sessions"]) or given
 
 
 def opened_session(given: str) -> str:
     """Like `session_id`, but also imports a past session from the agent's own files."""
-    return str(observer().command("open_past", session=session_id(given))["id"])
+    try:
+        return str(observer().command("open_past", session=session_id(given))["id"])
+    except PulseError as error:
+        if error.code == "not_found" and (
+            whole := _expand(given, observer().command("past", query=given)["sessions"])
+        ):
+            return str(observer().command("open_past", session=whole)["id"])
+        raise
 
 
 def whole_text(session: str, start: dict[str, Any]) -> str:

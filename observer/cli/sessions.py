@@ -12,6 +12,8 @@ from observer.client import Client
 from observer.system.paths import Paths
 from relay.protocol.errors import PulseError
 
+PAST_PAGE = 100
+
 
 def activity(session: dict[str, Any]) -> str:
     """What its state alone does not tell."""
@@ -57,17 +59,50 @@ def sessions(everything: bool, as_json: bool) -> None:
 
 
 @click.command()
+@click.argument("words", nargs=-1)
+@click.option(
+    "--page", type=click.IntRange(1), default=1, help=f"Which {PAST_PAGE} to list, from the newest."
+)
+@click.option("--all", "everything", is_flag=True, help="List every page.")
+@output.json_option
+def past(words: tuple[str, ...], page: int, everything: bool, as_json: bool) -> None:
+    """List the sessions that the agents keep on disk. `pulse log` and `pulse send` take their ids.
+
+    With WORDS, only those that have them all in their title, first prompt, folder or agent.
+    """
+    found: list[dict[str, Any]] = []
+    skipped = 0 if everything else (page - 1) * PAST_PAGE
+    while True:
+        answer = observer().command(
+            "past", query=" ".join(words), offset=skipped + len(found), limit=PAST_PAGE
+        )
+        found += answer["sessions"]
+        older = answer["total"] - skipped - len(found)
+        if not everything or older <= 0:
+            break
+    if as_json:
+        output.as_json(found)
+    else:
+        rows = [(s["id"], _when(s["updated_at"])[:-3], s["cwd"], s["title"]) for s in found]
+        empty = f"There is no page {page}." if answer["total"] else "No past sessions were found."
+        output.table(("ID", "LAST USED", "FOLDER", "TITLE"), rows, empty)
+    if older > 0:
+        click.echo(
+            f"Not shown: {older:,} older. Pass --page {page + 1} or --all, or words to search for.", err=True
+        )
+
+
+@click.command()
 @click.argument("session")
 @output.json_option
 def log(session: str, as_json: bool) -> None:
     """Print a session's events."""
-    printer = format_events.EventPrinter()
-    for event in format_events.events(opened_session(session)):
-        if as_json:
+    opened = opened_session(session)
+    if as_json:
+        for event in format_events.events(opened):
             output.as_json(event)
-        else:
-            printer.show(event)
-    printer.finish()
+    else:
+        format_events.show_history(opened)
 
 
 @click.command()
@@ -166,4 +201,4 @@ def archive(session: str, undo: bool) -> None:
     observer().command("archive", session=session_id(session), archived=not undo)
 
 
-COMMANDS = (sessions, log, stop, archive, catchup, audit)
+COMMANDS = (sessions, past, log, stop, archive, catchup, audit)

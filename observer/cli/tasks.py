@@ -4,7 +4,6 @@ import mimetypes
 import os
 import shutil
 import sys
-import time
 import uuid
 from base64 import urlsafe_b64encode
 from collections.abc import Callable
@@ -198,21 +197,6 @@ def folders(add: tuple[str, ...], remove: tuple[str, ...]) -> None:
 
 
 @click.command()
-@output.json_option
-def past(as_json: bool) -> None:
-    """List the sessions that the agents keep on disk. `pulse log` and `pulse send` take their ids."""
-    found = observer().command("past")["sessions"]
-    if as_json:
-        output.as_json(found)
-        return
-    rows = [
-        (s["id"], time.strftime("%Y-%m-%d %H:%M", time.localtime(s["updated_at"])), s["cwd"], s["title"])
-        for s in found
-    ]
-    output.table(("ID", "LAST USED", "FOLDER", "TITLE"), rows, "No past sessions were found.")
-
-
-@click.command()
 @click.argument("session")
 @click.argument("title", nargs=-1, required=True)
 def rename(session: str, title: tuple[str, ...]) -> None:
@@ -373,4 +357,4 @@ def merge(session: str) -> None:
         raise PulseError("conflict", "Nothing was merged")
 
 
-COMMANDS = (run, send, interrupt, config, term, attach, folders, past, rename, delete, fan, group)
+COMMANDS = (run, send, interrupt, config, term, attach, folders, rename, delete, fan, group)

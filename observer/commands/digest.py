@@ -14,7 +14,7 @@ from observer.model.session import Session
 from observer.settings import Options
 from observer.system import tls
 from observer.system.tasks import run_query
-from observer.system.text import one_line
+from observer.system.text import one_line, without_escapes
 from relay.protocol import commands, events, results
 from relay.protocol.errors import PulseError
 from relay.protocol.state import Usage
@@ -67,7 +67,9 @@ def _count(history: History, session_id: str, after: int, usage: Usage, needs: s
                     if kind == "command" and event.status != "denied":
                         commands.append(summary)
                     if event.status == "error":
-                        failures.append(f"{one_line(summary, 80)}: {one_line(event.output.text)}")
+                        failures.append(
+                            f"{one_line(summary, 80)}: {one_line(without_escapes(event.output.text))}"
+                        )
                     for touch in (touch for touch in event.files if touch.operation != "read"):
                         files[touch.path] = net_operation(files.pop(touch.path, None), touch.operation)
                 case events.Decision():

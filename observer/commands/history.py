@@ -7,7 +7,7 @@ from observer.commands.recent_diffs import PREFIX, RecentDiffs
 from observer.journal.history import chunk_of
 from observer.journal.store import Store
 from observer.system.tasks import run_query
-from observer.system.text import one_line
+from observer.system.text import one_line, without_escapes
 from relay.protocol import commands, results, state
 from relay.protocol.base import Text
 from relay.protocol.cards import Card
@@ -18,7 +18,7 @@ BRIEF = 160
 
 def _in_brief(result: ToolResult) -> Text:
     """One line in place of a long output. The journal knows the blob `output:SEQ`."""
-    output, lines = result.output, result.output.text.strip().split("\n")
+    output, lines = result.output, without_escapes(result.output.text).strip().split("\n")
     if output.size <= BRIEF:
         return output
     words = f"{one_line(lines[0], 60)} … {len(lines)} lines … {one_line(lines[-1], 60)}"
@@ -56,9 +56,9 @@ class HistoryCommands:
                 event.output = _in_brief(event)
         return results.Page(events=page)
 
-    async def search(self, command: commands.Search, _: Sender) -> results.Page:
+    async def search(self, command: commands.Search, _: Sender) -> results.Found:
         session = self._store.get(command.session)
-        return results.Page(events=await run_query(self._history.search, session.id, command.query))
+        return await run_query(self._history.search, session.id, command.query)
 
     async def blob(self, command: commands.ReadBlob, sender: Sender) -> results.Chunk:
         session = self._store.get(command.session)

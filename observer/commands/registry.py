@@ -13,6 +13,7 @@ from observer.commands.groups import GroupCommands
 from observer.commands.history import HistoryCommands
 from observer.commands.jobs import JobCommands
 from observer.commands.passkey_policy import PasskeyPolicy
+from observer.commands.past import PastCommands
 from observer.commands.sessions import SessionCommands
 from observer.commands.terminals import TerminalCommands
 from observer.commands.undo import UndoCommands
@@ -37,6 +38,7 @@ def build(
     groups: GroupCommands,
     terminals: TerminalCommands,
     history: HistoryCommands,
+    past: PastCommands,
     changes: ChangeCommands,
     files: FileCommands,
     undos: UndoCommands,
@@ -86,8 +88,8 @@ def build(
         _reads(c.Transcribe, uploads.transcribe),
         _reads(c.GetPlaces, sessions.places),
         _reads(c.ReadJob, jobs.read),
-        _reads(c.ListPast, sessions.past),
-        _reads(c.OpenPast, sessions.open_past),
+        _reads(c.ListPast, past.past),
+        _reads(c.OpenPast, past.open),
         _reads(c.WatchScreen, terminals.watch),
         _reads(c.ListSessions, history.sessions),
         _reads(c.GetSession, history.session),

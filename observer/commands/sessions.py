@@ -17,7 +17,6 @@ from observer.model.inbox import InboxMessage
 from observer.model.session import Session
 from observer.model.task import UNFINISHED, dismiss, is_unfinished, note_request
 from observer.system.tasks import Tasks
-from observer.system.text import one_line
 from observer.system.uploads import Uploads
 from observer.workers.manager import Workers
 from relay.protocol import commands, results, state
@@ -132,7 +131,7 @@ class SessionCommands:
         def start(folder: str) -> results.Queued:
             self._workers.check_room()
             session = self._store.create(str(uuid.uuid4()), adapter.name, folder)
-            session.view.title = one_line(task.text, 80)
+            session.name(task.text, "prompt")
             self._workers.remember_environment(session, sender.environment)
             adapter.open_headless(session)
             session.configure(task.config)
@@ -197,9 +196,9 @@ class SessionCommands:
         return session.view
 
     def rename(self, command: commands.Rename, _: Sender) -> state.Session:
-        view = self._store.get(command.session).view
-        view.title = " ".join(command.title.split())
-        return view
+        session = self._store.get(command.session)
+        session.name(command.title, "user")
+        return session.view
 
     def archive(self, command: commands.Archive, _: Sender) -> state.Session:
         session = self._store.get(command.session)
@@ -253,20 +252,3 @@ class SessionCommands:
         runs = [folder for folder in folders if origin_of(folder) != folder][:MAX_RUN_PLACES]
         others = [folder for folder in folders if origin_of(folder) == folder][:MAX_PLACES]
         return results.Places(agents=agents, folders=others + runs, worktrees=runs)
-
-    async def past(self, _: commands.ListPast, __: Sender) -> results.PastSessions:
-        listings = await asyncio.gather(*(adapter.past() for adapter in self._agents.adapters.values()))
-        found = [session for listing in listings for session in listing]
-        return results.PastSessions(sessions=sorted(found, key=lambda session: -session.updated_at)[:100])
-
-    async def open_past(self, command: commands.OpenPast, _: Sender) -> state.Session:
-        session = self._store.find(command.session)
-        for adapter in self._agents.adapters.values():
-            session = session or await adapter.open_past(command.session)
-        if session is None:
-            raise PulseError("not_found", f"There is no session {command.session} on {socket.gethostname()}")
-        if session not in self._store.listed():
-            # Devices are told only of the latest.
-            with self._store.best_effort():
-                session.view.updated_at = self._store.clock()
-        return session.view

@@ -37,6 +37,7 @@ from observer.commands.groups import GroupCommands
 from observer.commands.history import HistoryCommands
 from observer.commands.jobs import JobCommands
 from observer.commands.passkey_policy import PasskeyPolicy
+from observer.commands.past import PastCommands
 from observer.commands.recent_diffs import RecentDiffs
 from observer.commands.sessions import SessionCommands
 from observer.commands.terminals import TerminalCommands
@@ -148,6 +149,7 @@ class Observer:
             groups,
             terminals,
             HistoryCommands(store, diffs),
+            PastCommands(store, agents),
             changes,
             FileCommands(store, checkpoints, changes, own_files),
             UndoCommands(store, checkpoints),

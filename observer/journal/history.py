@@ -5,16 +5,15 @@ import logging
 import sqlite3
 import threading
 from collections.abc import Iterable
-from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
+from observer.journal.search import search
 from observer.model.private import net_operation
 from relay.protocol.errors import PulseError
 from relay.protocol.events import Event, Notice
-from relay.protocol.results import Audit, AuditEntry, Chunk, FileHeat, Moment
+from relay.protocol.results import Audit, AuditEntry, Chunk, FileHeat, Found, Moment
 from relay.protocol.state import Usage
 
 log = logging.getLogger(__name__)
@@ -24,7 +23,6 @@ PAGE_BYTES = 400_000
 CHUNK_CHARACTERS = 60_000
 MAX_FILES = 1000
 MAX_EDITS = 200
-SEARCH_RESULTS = 50
 AUDIT_PAGE = 100
 MAX_NOTE = 500
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
@@ -44,13 +42,6 @@ def _page(rows: Iterable[tuple[int, str]]) -> list[Event]:
             log.exception("event %d is unreadable", seq)
             page.append(Notice(seq=seq, level="error", text="This event is damaged in the journal."))
     return page
-
-
-def _strings(value: Any) -> Iterable[str]:
-    """What a person reads in an event, as against its ids and field names."""
-    for name in ("text", "summary", "note", "detail", "preview", "body", "output"):
-        field = value.get(name)
-        yield from _strings(field) if isinstance(field, dict) else [field or ""]
 
 
 def chunk_of(text: str, offset: int) -> Chunk:
@@ -78,17 +69,10 @@ class History:
         query = "SELECT seq, body FROM events WHERE session = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
         return _page(self._db.execute(query, (session, seq, limit)))[::-1]
 
-    def search(self, session: str, words: str) -> list[Event]:
-        query = "SELECT seq, body FROM events WHERE session = ? AND json_valid(body) ORDER BY seq DESC"
-        wanted = words.casefold()
-        as_stored = json.dumps(wanted, ensure_ascii=False)[1:-1]
-        found = (
-            (seq, body)
-            for seq, body in self._db.execute(query, (session,))
-            if as_stored in body.casefold()
-            and any(wanted in text.casefold() for text in _strings(json.loads(body)))
-        )
-        return _page(islice(found, SEARCH_RESULTS))[::-1]
+    def search(self, session: str, words: str) -> Found:
+        hits = search(self._db, session, words)
+        events = _page((hit.seq, hit.body) for hit in hits)
+        return Found(events=events[::-1], excerpts=[hit.excerpt for hit in hits[: len(events)]][::-1])
 
     def whole_blob(self, session: str, blob: str) -> str:
         kind, _, seq = blob.partition(":")
@@ -124,6 +108,14 @@ class History:
 
     def sessions(self) -> set[str]:
         return {name for (name,) in self._db.execute("SELECT id FROM sessions")}
+
+    def names(self) -> dict[str, str]:
+        """The titles that the user gave, by session."""
+        query = """
+            SELECT id, json_extract(view, '$.title') FROM sessions
+            WHERE json_valid(view) AND json_valid(private) AND json_extract(private, '$.title_source') = 'user'
+        """
+        return dict(self._db.execute(query))
 
     def time_of(self, session: str, seq: int) -> float:
         return next((event.at for event in self.before(session, seq + 1, 1)), 0)

@@ -224,15 +224,15 @@ class Store:
         return [session for session in self._sessions.values() if session.lifecycle.live]
 
     def listed(self) -> list[Session]:
-        """Live sessions and the latest that have ended, newest first."""
-        newest = sorted(self._sessions.values(), key=lambda session: -session.updated_at)
+        """Live sessions and the latest that have ended or been opened, newest first."""
+        newest = sorted(self._sessions.values(), key=lambda session: -session.wanted_at)
         counts: Counter[tuple[bool, bool]] = Counter()
         listed = []
         for session in newest:
             counts[session.category] += not session.is_current
             if session.is_current or counts[session.category] <= LISTED:
                 listed.append(session)
-        return listed
+        return sorted(listed, key=lambda session: -session.updated_at)
 
     def open_cards(self) -> list[Approval]:
         cards = [approval for session in self._sessions.values() for approval in session.open_cards]
@@ -473,7 +473,7 @@ class Store:
         if after != before:
             changes.sessions.append(session)
             row = (
-                view.updated_at,
+                session.wanted_at,
                 session.is_current,
                 after.view,
                 after.private,

@@ -1,6 +1,6 @@
 """What the observer keeps to itself about a session. It is stored in the journal, so new fields need defaults."""
 
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
@@ -10,6 +10,8 @@ from relay.protocol import events
 from relay.protocol.state import Job
 
 V = TypeVar("V")
+# From the weakest to the strongest. A `command` is one such as `/model`, which says little about the session.
+TitleSource = Literal["command", "prompt", "generated", "user"]
 
 
 def remember(recent: dict[str, V], name: str, value: V, limit: int) -> None:
@@ -142,5 +144,11 @@ class Private(BaseModel):
     """What the session that it continues had spent. The budget covers both."""
     limitation: str = ""
     """What Pulse cannot enforce here."""
+    title_source: TitleSource = "user"
+    """A title of unknown origin may be the user's own, so it stays."""
+    prompt_seq: int = 0
+    """Of the latest prompt."""
+    opened_at: float = 0
+    """When the user last opened it as a past session."""
     adapter: Any = None
     """See `Session.adapter_state`."""

@@ -10,7 +10,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, get_args
 
 from pydantic import BaseModel
 
@@ -20,7 +20,7 @@ from observer.model.approval import PULSE, STOPPED, Approval, Verdict, WaitPolic
 from observer.model.calls import Call
 from observer.model.images import Image, keep
 from observer.model.inbox import Inbox
-from observer.model.private import OpenCall, Private, net_operation, remember
+from observer.model.private import OpenCall, Private, TitleSource, net_operation, remember
 from observer.system.text import content_hash, one_line
 from relay.protocol import events, state
 from relay.protocol.base import Preview, Text
@@ -124,6 +124,11 @@ class Session:
         return self._view.updated_at
 
     @property
+    def wanted_at(self) -> float:
+        """It is listed and ages by this time, so that an old session stays while the user reads it."""
+        return max(self._view.updated_at, self._private.opened_at)
+
+    @property
     def has_modal_dialog(self) -> bool:
         return bool(self._view.dialog and self._view.dialog.modal)
 
@@ -221,6 +226,13 @@ class Session:
         if wanted.permission_mode not in (None, view.config.permission_mode, *modes):
             raise PulseError("invalid", f"permission_mode: choose from {', '.join(modes)}")
         view.config = view.config.model_copy(update=changes)
+
+    def name(self, title: str, source: TitleSource) -> None:
+        """A stronger source replaces a weaker. Of prompts the first counts, and of names the last."""
+        rank, title = get_args(TitleSource).index, one_line(title, 200 if source == "user" else 80)
+        gain = rank(source) - rank(self.private.title_source)
+        if title and (not self.view.title or gain > 0 or (gain == 0 and source in ("generated", "user"))):
+            self.view.title, self.private.title_source = title, source
 
     # Cards
 
@@ -339,8 +351,10 @@ class Session:
         path = call.path and call.path[:4096]
         return Preview(format=call.format, body=self.text(call.body, inline), path=path, flags=call.flags)
 
-    def notice(self, text: str, level: Literal["info", "error", "agent"] = "info") -> None:
-        self.add(events.Notice(text=text[:INLINE], level=level))
+    def notice(
+        self, text: str, level: Literal["info", "error", "agent"] = "info", at: float | None = None
+    ) -> None:
+        self.add(events.Notice(text=text[:INLINE], level=level), at)
         self.view.helper &= level != "agent"
 
     def take_notes(self) -> str:
@@ -359,10 +373,17 @@ class Session:
             self.view.pause.resets_at = resets_at
 
     def record_prompt(
-        self, text: str, *, images: int = 0, message: str | None = None, at: float | None = None
+        self,
+        text: str,
+        *,
+        images: int = 0,
+        message: str | None = None,
+        at: float | None = None,
+        names_as: TitleSource = "prompt",
     ) -> None:
-        self.view.title = self.view.title or one_line(text, 80)
+        self.name(text, names_as)
         self.add(events.Prompt(text=self.text(text, LONG_INLINE), images=images, message=message), at)
+        self.private.prompt_seq = self.view.last_seq
         if at is None and message is None:
             # Whoever types at the desk has seen all that came before.
             self.view.seen_seq = self.view.last_seq

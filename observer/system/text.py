@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
+_ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
 
 
 def decode_json(raw: bytes) -> Any:
@@ -19,6 +20,11 @@ def decode_json(raw: bytes) -> Any:
 def one_line(text: str, limit: int = 160) -> str:
     line = " ".join(text[: limit * 4].split())
     return line if len(line) <= limit and len(text) <= limit * 4 else line[: limit - 1] + "…"
+
+
+def without_escapes(output: str) -> str:
+    """Without colour codes and a terminal's other commands."""
+    return _ESCAPES.sub("", output)
 
 
 def content_hash(*parts: object) -> str:

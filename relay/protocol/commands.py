@@ -152,9 +152,9 @@ class History(SessionCommand):
 
 
 class Search(SessionCommand):
-    """The newest 50 events that hold `query`, in any case."""
+    """The newest 50 messages, replies and calls that hold `query`, in any case, with one event for each."""
 
-    Result = results.Page
+    Result = results.Found
     type: Literal["search"] = "search"
     query: str = Field(min_length=1, max_length=200)
 
@@ -333,6 +333,11 @@ class ListPast(BaseCommand):
 
     Result = results.PastSessions
     type: Literal["past"] = "past"
+    query: str = Field(default="", max_length=200)
+    """Each of its words must be in the title, first prompt, folder, agent or id."""
+    offset: int = Field(default=0, ge=0)
+    """How many of the newest to leave out."""
+    limit: int = Field(default=100, ge=1, le=100)
 
 
 class OpenPast(SessionCommand):

@@ -45,6 +45,36 @@ class Speech(BaseEvent):
     """It was said before this tool call, although it was reported later."""
 
 
+class Thinking(BaseEvent):
+    """What the model thought before it spoke or acted."""
+
+    type: Literal["thinking"] = "thinking"
+    text: Text
+    before: str | None = None
+    """It came before this reply or tool call, although it was reported later."""
+
+
+class Printed(BaseEvent):
+    """The output of the prompt before it, which was a slash command or a `!` command."""
+
+    type: Literal["printed"] = "printed"
+    text: Text
+
+
+class Marker(BaseEvent):
+    """A break in the conversation. All before `forked` is a copy of another session."""
+
+    type: Literal["marker"] = "marker"
+    kind: Literal["compacted", "rewound", "interrupted", "forked"]
+    text: str
+    summary: Text | None = None
+    """For `compacted`: what the agent has in place of the earlier conversation."""
+    dropped_from: int | None = None
+    """For `rewound`: the `seq` of the first prompt that the agent no longer knows of."""
+    before: int | None = None
+    """It happened before the prompt with this `seq`, although it was reported later."""
+
+
 class ToolCall(BaseEvent):
     type: Literal["tool_call"] = "tool_call"
     id: str
@@ -71,6 +101,15 @@ class Subagent(BaseEvent):
     id: str
     name: str
     status: Literal["started", "finished"]
+
+
+class SubagentProgress(BaseEvent):
+    """The totals of the subagent that it belongs to."""
+
+    type: Literal["subagent_progress"] = "subagent_progress"
+    calls: int
+    tokens: int
+    """The size of its context, which is the figure that Claude Code shows."""
 
 
 class Decision(BaseEvent):
@@ -135,6 +174,7 @@ class Mail(BaseEvent):
 
 
 Event = Annotated[
-    Prompt | Speech | ToolCall | ToolResult | Subagent | Decision | UsageChanged | TurnEnd | Notice | Mail,
+    (Prompt | Printed | Speech | Thinking | ToolCall | ToolResult | Subagent | SubagentProgress)
+    | (Marker | Decision | UsageChanged | TurnEnd | Notice | Mail),
     Field(discriminator="type"),
 ]

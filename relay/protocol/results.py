@@ -26,6 +26,19 @@ class Page(Model):
     """In `seq` order. A page may be cut short to fit a frame."""
 
 
+class Excerpt(Model):
+    """A match, with the words around it."""
+
+    before: str
+    match: str
+    after: str
+
+
+class Found(Page):
+    excerpts: list[Excerpt]
+    """One for each of `events`."""
+
+
 class Chunk(Model):
     text: str
     next: int | None
@@ -78,6 +91,8 @@ class PastSession(Model):
     cwd: str
     updated_at: float
     live: bool
+    prompt: str = ""
+    """The start of its first prompt, if the agent tells."""
 
 
 class Places(Model):
@@ -90,6 +105,8 @@ class Places(Model):
 
 class PastSessions(Model):
     sessions: list[PastSession]
+    total: int
+    """How many match, on all pages."""
 
 
 class Transcribed(Model):

@@ -7,24 +7,17 @@ from observer.agents.adapter import Adapter
 from observer.agents.claude import headless, processes, transcript
 from observer.agents.claude.controller import LOCKED, ClaudeController
 from observer.agents.claude.hooks import HookRouter
+from observer.agents.claude.past import Past
 from observer.agents.claude.quota import QuotaWatcher
 from observer.model import lifecycle as life
 from observer.model.session import Session
 from observer.system.paths import claude_folder, claude_state_file
-from observer.system.tasks import run_query
 from observer.workers import terminal
 from observer.workers.manager import find_program
 from relay.protocol.results import PastSession
 from relay.protocol.state import Capabilities
 
-LISTED = 50
 _NAMES_A_SESSION = ("-c", "-r", "--continue", "--resume", "--session-id", "--from-pr", "--teleport")
-
-
-def _past_sessions(wanted: str = "*") -> list[tuple[str, PastSession]]:
-    live = {listing.sessionId for listing in processes.listings(claude_folder())}
-    paths = transcript.locate(claude_folder(), wanted)[:LISTED]
-    return [(str(path), found) for path in paths if (found := transcript.summary(path, live))]
 
 
 class ClaudeAdapter(Adapter[ClaudeController]):
@@ -57,28 +50,22 @@ class ClaudeAdapter(Adapter[ClaudeController]):
     def started(self, environment: dict[str, str]) -> bool:
         return self.store.find(environment.get("CLAUDE_CODE_SESSION_ID", "")) is not None
 
+    @cached_property
+    def _past(self) -> Past:
+        return Past(self)
+
     async def past(self) -> list[PastSession]:
-        return [found for _, found in await run_query(_past_sessions)]
+        return await self._past.sessions()
 
     async def open_past(self, session_id: str) -> Session | None:
-        for path, found in await run_query(_past_sessions, session_id):
-            with self.store.transaction():
-                if known := self.store.find(session_id):
-                    return known
-                session = self.store.create(session_id, self.name, found.cwd)
-                session.view.capabilities = headless.capabilities(self.store)
-                controller = self.controller(session)
-                controller.recorder.state.transcript = path
-            async with controller.lock:
-                await controller.recorder.read_whole(path)
-            return session
-        return None
+        return await self._past.open(session_id)
 
     def trusted_folders(self) -> list[str]:
         projects = transcript.UserState.read(claude_state_file()).projects
         return [folder for folder, project in projects.items() if project.hasTrustDialogAccepted]
 
     async def run(self) -> None:
+        self.tasks.start(self._past.read_missed_turns())
         await QuotaWatcher(self.store, self.workers).run()
 
     async def tell_desks(self, words: str) -> None:

@@ -223,7 +223,7 @@ class ClaudeController(Controller):
         session, state = self.session, self.recorder.state
         typed, session.private.typed = session.private.typed, None
         message = typed[0] if typed and typed[1].split() == hook.prompt.split() else None
-        session.record_prompt(hook.prompt, images=len(hook.attachments), message=message)
+        self.recorder.prompts.record_typed(hook.prompt, len(hook.attachments), message)
         if message is None:
             state.prompted_at, state.typed_prompt = session.clock(), hook.prompt_id
             # Otherwise the transcript must confirm that a person wrote it.

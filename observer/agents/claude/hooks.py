@@ -260,8 +260,7 @@ class HookRouter:
         config.deny_tools = list(dict.fromkeys(config.deny_tools + theirs.deny_tools))[:100]
         if theirs.max_budget_usd is not None:
             config.max_budget_usd = min(theirs.max_budget_usd, config.max_budget_usd or theirs.max_budget_usd)
-            # A fork's transcript repeats its parent's replies, and so their cost.
-            spent = parent.private.spent_before + parent.view.usage.cost_usd * (hook.source != "fork")
+            spent = parent.private.spent_before + parent.view.usage.cost_usd
             session.private.spent_before = max(session.private.spent_before, spent)
         if config != before:
             session.notice(

@@ -7,8 +7,9 @@ from datetime import datetime
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from observer.agents.claude.ledger import Ledger
-from observer.agents.claude.payloads import Entry, Hook
+from observer.agents.claude.payloads import Hook
 from observer.agents.claude.pricing import WEB_SEARCH_USD, ApiUsage, CostReport, Spend, plain_name
+from observer.agents.claude.records import Entry
 from observer.agents.claude.state import ClaudeState
 from observer.journal.store import Store
 from observer.model.private import remember
@@ -69,11 +70,14 @@ class Meter:
             state.ledger = Ledger(earlier=earlier, run=run, counted={"": run}, knows_saved=not run.cost_usd)
         return state.ledger
 
-    def count(self, entry: Entry, subagent: str | None, at: float | None) -> None:
+    def count(self, entry: Entry, subagent: str | None, at: float | None, inherited: bool) -> None:
+        """An `inherited` reply was paid for by the session that this one was forked from."""
         message, view, ledger, counted = entry.message, self._session.view, self._ledger, self.state.counted
         given, usage = message.usage or ApiUsage(), view.usage.model_copy()
         made_at = entry.timestamp.timestamp() if entry.timestamp else None
-        is_copy = made_at is not None and made_at < ledger.switched_at
+        is_copy = inherited or (made_at is not None and made_at < ledger.switched_at)
+        if inherited:
+            ledger.replied_before_switch_at = max(ledger.replied_before_switch_at, made_at or 0)
         if subagent is None:
             usage.turns += not (is_copy or message.id in counted)
             usage.context_used = given.context_used
@@ -88,6 +92,11 @@ class Meter:
             if (more.tokens_used or more.searches) and not is_copy:
                 self._add(usage, model, more, made_at)
         self._show(usage, at)
+
+    def note_unseen(self, at: float | None) -> None:
+        """A model was called, and only the bill will tell for how much."""
+        self._ledger.has_unseen = True
+        self._show(self._session.view.usage.model_copy(), at)
 
     def take_hook(self, hook: Hook) -> None:
         """For a hook whose transcript has been read up to it."""
@@ -131,16 +140,19 @@ class Meter:
         self.state.compactions_read = 0
 
     def fork_from(self, parent: Session) -> None:
-        """A fork's cost includes its parent's. The copied replies would miss subagents, and all that was compacted."""
-        self.state.ledger = Meter(self._store, parent)._ledger.model_copy(deep=True)
+        """A fork is charged only for its own turns, but Claude Code's bill may count on from the parent's."""
+        theirs, usage = Meter(self._store, parent)._ledger, parent.view.usage
+        ledger = self.state.ledger = Ledger(saved=theirs.saved, replied_at=theirs.replied_at)
         self.switch()
-        self._show(parent.view.usage.model_copy(), None)
+        ledger.saved_here = theirs.saved_here
+        self._show(Usage(context_used=usage.context_used, context_size=usage.context_size), None)
 
     def take_bill(self, bill: CostReport, at: float | None = None, *, saved: bool = False) -> None:
         """A `saved` bill is from the transcript. It also corrects the tokens, which an entry can tell too early."""
         known, usage = self._store.preferences.claude_price_factors, self._session.view.usage.model_copy()
         learned = self._ledger.take_bill(bill, known, saved=saved)
-        usage.cost_estimated = usage.cost_usd > self._ledger.total.cost_usd + 1e-6
+        is_billed = self._ledger.billed_until >= self._ledger.replied_at or not self._ledger.total.cost_usd
+        usage.cost_estimated = usage.cost_usd > self._ledger.total.cost_usd + 1e-6 or not is_billed
         self._show(usage, at)
         if (factors := {name: each for name, each in (known | learned).items() if each != 1}) != known:
             self._store.prefer(claude_price_factors=factors)

@@ -1,19 +1,15 @@
-"""Claude Code's JSON, checked once at the boundary: hook payloads and answers, and transcript entries."""
+"""Claude Code's JSON, checked once at the boundary: hook payloads and answers."""
 
-from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 from pydantic import (
     AliasChoices,
-    AliasPath,
     BaseModel,
-    BeforeValidator,
     Field,
     ValidationError,
     model_validator,
 )
 
-from observer.agents.claude.pricing import ApiUsage, Charge, CostReport
 from observer.agents.forms import Form, result_of
 from observer.approvals.gate import Answer
 from observer.system.text import decode_json
@@ -23,23 +19,9 @@ from relay.protocol.errors import PulseError
 MAX_PAYLOAD = 32_000_000
 # The hooks that come before a call, and can deny it.
 GATE_EVENTS = ("PreToolUse", "PreSkillShellCommand")
-# Claude Code wraps text that it wrote itself in these.
-_MACHINE_MADE = (
-    "<task-notification",
-    "<system-reminder",
-    "<command-",
-    "<local-command-",
-    "<bash-",
-    "[Request int",
-)
-AFTER_USAGE_LIMIT = "Your claude.ai usage limit has reset"
 
 Output = dict[str, Any]
 AnswerStyle = Literal["gate", "restricted gate", "skill", "prompt", "form"]
-
-
-def is_machine_made(prompt: str) -> bool:
-    return prompt.lstrip().startswith((*_MACHINE_MADE, AFTER_USAGE_LIMIT))
 
 
 class _ContextWindow(BaseModel):
@@ -167,105 +149,3 @@ def hook_output(style: str, answer: Answer) -> Output:
         fields = {"updatedInput": answer.input} | (fields if style == "gate" else {})
     output = {"hookSpecificOutput": {"hookEventName": GATE_EVENTS[style == "skill"], **fields}}
     return output | {"continue": False, "stopReason": answer.message} if answer.halt else output
-
-
-class Block(BaseModel):
-    type: str
-    text: str = ""
-    id: str = Field(default="", max_length=200)
-    name: str = Field(default="", max_length=200)
-    input: dict[str, Any] = {}
-    tool_use_id: str = ""
-    is_error: bool | None = None
-    content: Any = None
-
-
-def _as_blocks(content: object) -> object:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content
-
-
-class ApiMessage(BaseModel):
-    id: str = ""
-    model: str = ""
-    content: Annotated[list[Block], BeforeValidator(_as_blocks)] = []
-    usage: ApiUsage | None = None
-
-
-class _Origin(BaseModel):
-    kind: str = "human"
-
-
-class _PermissionDecision(BaseModel):
-    source: str = ""
-
-
-class _Limit(BaseModel):
-    resetsAt: float | None = Field(default=None, allow_inf_nan=False)
-
-
-class Entry(BaseModel):
-    """A line of a transcript."""
-
-    type: Literal[
-        "user", "assistant", "call-started", "cost-state", "system", "queue-operation", "continued-in"
-    ]
-    uuid: str | None = None
-    timestamp: datetime | None = None
-    cwd: str | None = None
-    gitBranch: str | None = None
-    message: ApiMessage = ApiMessage()
-    promptId: str | None = None
-    promptSource: str | None = None
-    origin: _Origin | None = None
-    sentAtMs: float | None = None
-    isMeta: bool | None = None
-    isCompactSummary: bool | None = None
-    toolUseId: str = ""
-    toolUseResult: Any = None
-    toolDenialKind: str | None = None
-    permissionDecision: _PermissionDecision | None = None
-    totalCostUSD: float = Field(default=0, ge=0, allow_inf_nan=False)
-    modelUsage: dict[str, Charge] = {}
-    startTime: float | None = None
-    requestedModel: str | None = None
-    apiError: str | None = None
-    quotaLimits: _Limit = _Limit()
-    retryAttempt: int | None = None
-    maxRetries: int | None = None
-    retry_error: str = Field(default="", validation_alias=AliasPath("error", "formatted"))
-    content: Any = None
-    continuedInSessionId: Id | None = None
-    end: int = 0
-    """Pulse's own: the offset after the line."""
-
-    def blocks(self, kind: str) -> list[Block]:
-        return [block for block in self.message.content if block.type == kind]
-
-    @property
-    def bill(self) -> CostReport:
-        since = self.startTime and self.startTime / 1000
-        return CostReport(cost_usd=self.totalCostUSD, by_model=self.modelUsage, since=since)
-
-    @property
-    def is_prompt(self) -> bool:
-        return self.type == "user" and not self.blocks("tool_result")
-
-    @property
-    def is_answered_by_person(self) -> bool:
-        """For a call's result: at the terminal's dialog, or at a host's."""
-        source = self.permissionDecision.source if self.permissionDecision else ""
-        return source.startswith("user") or self.toolDenialKind == "user-rejected"
-
-    @property
-    def is_from_elsewhere(self) -> bool:
-        return self.promptSource == "system" or (self.origin is not None and self.origin.kind != "human")
-
-    @property
-    def is_automatic(self) -> bool:
-        return bool(self.isMeta or self.isCompactSummary or self.is_from_elsewhere)
-
-    @property
-    def typed_text(self) -> str:
-        """The words of a prompt, if a person wrote them."""
-        texts = [block.text for block in self.blocks("text") if not is_machine_made(block.text)]
-        return "\n".join(texts) if self.is_prompt and not self.is_automatic else ""

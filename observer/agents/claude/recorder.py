@@ -1,39 +1,34 @@
-"""Records what Claude Code's hooks and transcript tell about a session. Hooks report most of it first."""
+"""Records what Claude Code's hooks tell about a session, and has the reader add what only the transcript holds."""
 
 import asyncio
-import logging
-import os
 import re
 from collections.abc import Collection
-from typing import Literal
 
-from observer.agents.claude import jobs, tools, transcript
+from observer.agents.claude import dialogs, jobs, tools
+from observer.agents.claude.markup import AFTER_USAGE_LIMIT, is_machine_made
 from observer.agents.claude.meter import Meter
-from observer.agents.claude.payloads import AFTER_USAGE_LIMIT, Block, Entry, Hook, ToolUse, is_machine_made
+from observer.agents.claude.payloads import Hook, ToolUse
+from observer.agents.claude.prompts import Prompts, describe_automatic
+from observer.agents.claude.reader import LINGER_SECONDS, Reader
 from observer.agents.claude.state import ClaudeState, Ending, Move, Tail
 from observer.agents.forms import Form
 from observer.approvals.gate import Answer, Gate
 from observer.journal.store import Store
 from observer.model import lifecycle as life
-from observer.model import task
-from observer.model.approval import DESK, STOPPED
+from observer.model.approval import STOPPED
 from observer.model.calls import Call
 from observer.model.private import remember
 from observer.model.session import Session
-from observer.system.text import content_hash, one_line
-
-log = logging.getLogger(__name__)
+from observer.system.text import content_hash
 
 # How long the end of a turn waits for the transcript to catch up.
 SETTLE_SECONDS = 0.6
 LIMIT_SECONDS = 3
-# Claude Code writes its last lines a moment after its last hook.
-LINGER_SECONDS = 5
 # The last line of a reply can be shown just after the call that it introduces has been announced.
 OVERTAKE_SECONDS = 1.0
 REMEMBERED = 16
-MAX_UNREPORTED = 200
-ENTRIES_PER_COMMIT = 200
+_IN_A_TURN = ("MessageDisplay", "PreToolUse", "Stop", "StopFailure", "Interrupt")
+_NAMES_THE_TURN = ("UserPromptSubmit", "Stop", "StopFailure", "Interrupt")
 _SCHEDULING_TOOLS = ("CronCreate", "ScheduleWakeup")
 # For a run that keeps no transcript.
 _LIMIT_WORDS = re.compile(r"hit your .{0,40}limit|usage limit reached", re.IGNORECASE)
@@ -47,206 +42,22 @@ class Recorder:
         self._gate = gate
         self._session = session
         self.meter = Meter(store, session)
-        # Calls that only the transcript has told of. They are recorded from here if a result comes before a hook.
-        self._unreported: dict[str, Call] = {}
-        self._on_disk = False
+        self.prompts = Prompts(session)
+        self.reader = Reader(store, gate, session, self.meter, self.prompts)
 
     @property
     def state(self) -> ClaudeState:
         return self._session.adapter_state(ClaudeState)
 
-    # The transcript
-
     async def catch_up(self) -> None:
         await self.meter.catch_up()
-        state, now = self.state, self._session.clock()
-        path = state.transcript
-        tails = {
-            name: tail.offset for name, tail in state.tails.items() if tail.until is None or now < tail.until
-        }
-        for subagent, offset in tails.items() if path else ():
-            folder = (path or "").removesuffix(".jsonl")
-            await self._read(
-                f"{folder}/subagents/agent-{subagent}.jsonl" if subagent else path or "", subagent, offset
-            )
+        await self.reader.catch_up()
         if self.state.endings:
             with self._store.best_effort():
                 self._finish_due_turns()
 
-    async def read_whole(self, path: str) -> None:
-        with self._store.best_effort():
-            self.state.tails[""] = Tail(offset=0, until=0)
-        while await self._read(path, "", self.state.tails[""].offset, past=True):
-            pass
-
-    async def _read(self, path: str, subagent: str, offset: int | None, past: bool = False) -> bool:
-        """Returns whether there was more."""
-        session, cwd = self._session, self._session.view.cwd
-        known = {*session.private.calls, *session.private.seen}
-
-        def load() -> tuple[transcript.Chunk, dict[str, Call], bool]:
-            chunk = transcript.read_new(path, offset)
-            uses = [use for entry in chunk.entries for use in entry.blocks("tool_use") if use.id not in known]
-            actions = [tools.action_of(use.id, one_line(use.name), use.input, cwd, past=True) for use in uses]
-            return (
-                chunk,
-                {action.id: self._gate.assess(action, cwd, cwd) for action in actions},
-                os.path.exists(path),
-            )
-
-        chunk, calls, exists = await asyncio.to_thread(load)
-        self._on_disk = exists if not subagent else self._on_disk
-        if chunk.end == offset:
-            return False
-        self._unreported = dict(list(self._unreported.items())[-MAX_UNREPORTED:]) | calls
-        for start in range(0, len(chunk.entries) or 1, ENTRIES_PER_COMMIT):
-            with self._store.best_effort():
-                rest = chunk.entries[start + ENTRIES_PER_COMMIT - 1 :]
-                self.state.tails.setdefault(subagent, Tail()).offset = rest[0].end if rest[1:] else chunk.end
-                if chunk.skipped and not start:
-                    session.notice(
-                        "Pulse joined this session late. Its earliest messages are not shown or counted."
-                    )
-                self._take_entries(chunk.entries, start, subagent or None, past or offset is None)
-            await asyncio.sleep(0)
-        return True
-
-    def _take_entries(self, entries: list[Entry], start: int, subagent: str | None, past: bool) -> None:
-        for index in range(start, min(start + ENTRIES_PER_COMMIT, len(entries))):
-            entry = entries[index]
-            try:
-                at = entry.timestamp.timestamp() if past and entry.timestamp else None
-                self._take_entry(entry, entries[index + 1 : index + 2], subagent, at)
-            except Exception:
-                log.exception("skipped a transcript entry of session %s", self._session.id)
-
-    def _take_entry(
-        self, entry: Entry, following: list[Entry], subagent: str | None, at: float | None
-    ) -> None:
-        move = self.state.move
-        if move and move.done and entry.timestamp and entry.timestamp.timestamp() <= move.at:
-            # The new transcript begins with a copy of the old one.
-            return
-        if subagent is None and entry.gitBranch:
-            self._session.view.branch = None if entry.gitBranch == "HEAD" else one_line(entry.gitBranch)
-        match entry.type:
-            case "assistant" if entry.message.model != "<synthetic>":
-                self._take_reply(entry, following, subagent, at)
-                self.meter.count(entry, subagent, at)
-            case "assistant" if entry.apiError == "usage_limit_reached" and not (subagent or at):
-                self.state.limited = True
-                self._session.note_limit(entry.quotaLimits.resetsAt)
-            case "system" if entry.retryAttempt and self._session.lifecycle.working and not at:
-                # A headless agent's stream tells of these sooner.
-                if self._session.lifecycle.origin != "headless":
-                    self._session.note_retry(entry.retryAttempt, entry.maxRetries, entry.retry_error)
-            case "queue-operation" if isinstance(entry.content, str):
-                for name in jobs.ended_in(entry.content):
-                    task.end_job(self._session, name)
-                    self.end_subagent(name)
-            case "continued-in" if entry.continuedInSessionId and entry.timestamp and not at:
-                source = self.state.agent_session_id or self._session.id
-                self.state.move = Move(
-                    source=source, target=entry.continuedInSessionId, at=entry.timestamp.timestamp()
-                )
-            case "user" if entry.is_prompt and subagent is None:
-                self._take_saved_prompt(entry, at)
-            case "user":
-                for block in entry.blocks("tool_result"):
-                    self._take_result(entry, block, subagent, at)
-            case "call-started":
-                self.settle(entry.toolUseId, ran=True)
-            case "cost-state":
-                self.meter.take_bill(entry.bill, at, saved=True)
-
-    def _take_reply(
-        self, entry: Entry, following: list[Entry], subagent: str | None, at: float | None
-    ) -> None:
-        parts = [part for part in (entry, *following) if part.message.id == entry.message.id]
-        before = next(
-            filter(self._session.knows, (use.id for part in parts for use in part.blocks("tool_use"))), None
-        )
-        for number, block in enumerate(entry.message.content):
-            if block.type == "text":
-                reply, text = f"{entry.uuid or entry.message.id}:{number}", block.text
-                if subagent is None:
-                    reply, text = self.state.replies.feed("record", reply, text)
-                self._session.record_text(reply, text, subagent=subagent, before=before, at=at)
-
-    def _take_saved_prompt(self, entry: Entry, at: float | None) -> None:
-        """A hook cannot tell a typed prompt from every automatic one. The transcript can, so it lifts a stop."""
-        session, state, text = self._session, self.state, entry.typed_text
-        opens_turn, state.saved_prompt = entry.promptId != state.saved_prompt, entry.promptId
-        if text and not {entry.promptId, entry.uuid, content_hash(text)} & set(session.private.seen):
-            session.record_prompt(text, images=len(entry.blocks("image")), at=at)
-        if opens_turn and entry.is_from_elsewhere and entry.promptId and entry.promptId == state.typed_prompt:
-            session.notice("Nobody typed that prompt: Claude Code submitted it by itself.")
-        by_person = text or (opens_turn and not entry.is_automatic)
-        if by_person and entry.timestamp and state.prompted_at >= session.lifecycle.stopped_at:
-            typed_at = entry.sentAtMs / 1000 if entry.sentAtMs else entry.timestamp.timestamp()
-            session.apply(life.UserActed(typed_at, at_desk=True))
-
-    def _take_result(self, entry: Entry, block: Block, subagent: str | None, at: float | None) -> None:
-        session, call_id = self._session, block.tool_use_id
-        if call := self._unreported.pop(call_id, None):
-            call.subagent = subagent
-            if (
-                call.touches
-                and isinstance(entry.toolUseResult, dict)
-                and entry.toolUseResult.get("type") == "create"
-            ):
-                call.touches[0].operation = "created"
-            session.record_call(call, at=at)
-        if known := session.private.calls.get(call_id):
-            # A call that ran and failed has been reported by its hook, so this one never started.
-            refused = self.settle(call_id, ran=not block.is_error, by_desk=entry.is_answered_by_person)
-            failure: Literal["denied", "error"] = (
-                "denied" if refused or (known.prompted and not (known.ran or known.grants)) else "error"
-            )
-            session.record_result(
-                call_id,
-                failure if block.is_error else "ok",
-                tools.output_text(block.content),
-                at,
-                tools.images_in(block.content),
-            )
-        if source := entry.permissionDecision and entry.permissionDecision.source:
-            by_person = entry.is_answered_by_person
-            by = DESK if by_person else "another hook" if source == "hook" else "Claude Code's own settings"
-            self._gate.correct_audit(session, call_id, by, instead_of_desk=not by_person)
-
-    def settle(self, call_id: str, *, ran: bool, by_desk: bool = True) -> bool:
-        """The agent has shown whether a call runs. Returns whether a card was open for it.
-
-        A prompt does not name its call, so among identical calls any card may be the one that was answered: one that
-        carries this very answer, or else the oldest, whose dialog the desk shows first.
-        """
-        session, calls = self._session, self._session.private.calls
-        if (call := calls.get(call_id)) is None or call.ran is not None:
-            return False
-        call.ran = ran
-        own = [each for each in session.open_cards if each.card.call == call_id]
-        twins = [
-            each
-            for each in session.open_cards
-            if each.wait.dialog_open and (other := calls.get(each.card.call))
-            if (other.fingerprint, other.pid, other.subagent) == (call.fingerprint, call.pid, call.subagent)
-        ]
-        cards = (twins if own[0].wait.dialog_open else own) if own else twins * (ran or by_desk)
-        if not cards:
-            return False
-        chosen = next(
-            (each for each in cards if each.card.status == "sent" and each.card.approve == ran), cards[0]
-        )
-        if own:
-            session.save_card(own[0].update(call=chosen.card.call))
-        calls[chosen.card.call].prompted, call.prompted = call.prompted, calls[chosen.card.call].prompted
-        chosen = chosen.update(call=call_id)
-        if ran or by_desk or (chosen.card.status == "sent" and not chosen.card.approve):
-            self._gate.settle(session, chosen, ran=ran)
-        else:
-            session.withdraw(chosen, "the call ended without running, and Pulse did not see who refused it")
-        return True
+    def settle(self, call_id: str, *, ran: bool) -> None:
+        dialogs.settle(self._session, self._gate, call_id, ran=ran)
 
     # Hooks
 
@@ -278,6 +89,9 @@ class Recorder:
             hashes = map(jobs.prompt_key, scheduled)
             state.scheduled = list(dict.fromkeys([*state.scheduled, *hashes]))[-100:]
             state.auto_resumes |= hook.notification_type == "quota_auto_resume_fired"
+            state.awaits_copy |= hook.source == "fork" and not (state.move or state.saved_reply)
+        if hook.agent_id is None and hook.hook_event_name in _IN_A_TURN:
+            await self.reader.await_prompt(hook.prompt_id)
         if hook.hook_event_name == "Elicitation":
             return await self.assess_form(hook, key)
         past = hook.hook_event_name.startswith("PostToolUse")
@@ -314,7 +128,7 @@ class Recorder:
         with self._store.best_effort():
             state = self.state
             if earlier:
-                state.transcript, state.tails = None, {}
+                state.transcript, state.tails, state.saved_prompts = None, {}, []
                 self.meter.switch()
                 state.earlier_ids = [*state.earlier_ids[-REMEMBERED:], earlier]
                 if state.move and state.move.done and state.move.source == agent_session_id:
@@ -345,13 +159,11 @@ class Recorder:
             self._session.apply(life.StopTookEffect())
             what = "a background task's notification" if woke else f"an automatic prompt: {hook.prompt}"
             self._session.notice(f"The session is stopped, so Pulse blocked {what}")
-        elif woke:
-            self._session.notice(
-                f"A {'message' if 'through Pulse' in hook.prompt else 'background task'} woke the agent."
-            )
-        else:
+            return
+        if not woke:
             self._session.private.task.is_scheduled = jobs.prompt_key(hook.prompt) in self.state.scheduled
-            self._session.notice(f"Automatic prompt: {hook.prompt}")
+        self.prompts.expect(hook.prompt)
+        self._session.notice(describe_automatic(hook.prompt))
 
     def refusal(self, hook: Hook) -> str:
         """Why Claude Code may not go on with this prompt, or ""."""
@@ -400,6 +212,7 @@ class Recorder:
             session.record_call(call, pid)
         self.meter.take_hook(hook)
         jobs.track(session, hook, pid)
+        self._follow_turn(hook, pid)
         match hook.hook_event_name:
             case "PostToolUse":
                 self.settle(call_id, ran=True)
@@ -428,10 +241,20 @@ class Recorder:
             case "SubagentStop" if hook.agent_id:
                 self.end_subagent(hook.agent_id)
 
+    def _follow_turn(self, hook: Hook, pid: int) -> None:
+        """No hook announces the turn of a `!` command, or of a prompt that waited for the last turn to end."""
+        state = self.state
+        is_new = (
+            hook.hook_event_name == "MessageDisplay"
+            and state.turn_prompt != hook.prompt_id == state.saved_prompt
+        )
+        if hook.prompt_id and not hook.agent_id and (is_new or hook.hook_event_name in _NAMES_THE_TURN):
+            state.turn_prompt = hook.prompt_id
+            if is_new and not self._session.lifecycle.is_stopped:
+                self.start_turn(pid)
+
     def end_subagent(self, subagent: str) -> None:
-        self._session.apply(life.SubagentChanged(subagent, False))
-        if tail := self.state.tails.get(subagent):
-            tail.until = self._session.clock() + LINGER_SECONDS
+        self.reader.end_subagent(subagent)
 
     def keep_subagents(self, pid: int, still_running: Collection[str]) -> None:
         """One that is interrupted or fails fires no hook. One that is dropped wrongly returns with its next call."""
@@ -453,7 +276,7 @@ class Recorder:
         if outcome != "done":
             self.keep_subagents(pid, state.background_agents if outcome != "stopped" else ())
         if pid in session.lifecycle.working:
-            name = f"stop:{session.private.task.started_at}:{pid}"
+            name = f"stop:{content_hash(session.private.task.started_at, pid, last_reply)}"
             session.record_text(*state.replies.feed("stop", name, last_reply, last=True))
         deadline = session.clock() + (LIMIT_SECONDS if may_be_limit else SETTLE_SECONDS)
         state.endings[pid] = Ending(
@@ -466,7 +289,11 @@ class Recorder:
         for pid, ending in list(self.state.endings.items()):
             caught_up = ending.outcome == "done" and replies and "record" in replies[-1].heard
             caught_up = caught_up or (ending.may_be_limit and self.state.limited)
-            if caught_up or not self._on_disk or not 0 < ending.deadline - session.clock() <= LIMIT_SECONDS:
+            if (
+                caught_up
+                or not self.reader.is_on_disk
+                or not 0 < ending.deadline - session.clock() <= LIMIT_SECONDS
+            ):
                 self.finish_turn(pid)
 
     def finish_turn(self, pid: int) -> None:

@@ -47,12 +47,18 @@ class ReplyDeduplicator(BaseModel):
         reply.opening = (reply.opening + new[:OPENING])[:OPENING]
         return reply.id, new
 
+    def next_unheard(self, source: str) -> str | None:
+        """The id of the reply that another source has told of, and that this one will tell of next."""
+        return next((reply.id for reply in self._ahead(source, self.replies)), None)
+
     @staticmethod
-    def _match(source: str, piece: str, replies: list[Reply]) -> Reply | None:
+    def _ahead(source: str, replies: list[Reply]) -> list[Reply]:
+        """A source tells of replies in order, so it cannot go back before one that it has told of."""
+        return replies[max((n + 1 for n, reply in enumerate(replies) if source in reply.heard), default=0) :]
+
+    def _match(self, source: str, piece: str, replies: list[Reply]) -> Reply | None:
         opening = piece[:OPENING].rstrip()
-        # A source tells of replies in order, so it cannot go back before one that it has told of.
-        start = max((index + 1 for index, reply in enumerate(replies) if source in reply.heard), default=0)
-        for reply in replies[start:]:
+        for reply in self._ahead(source, replies):
             if opening.startswith(reply.opening.rstrip()) or reply.opening.startswith(opening):
                 return reply
         return None
@@ -68,6 +74,16 @@ class Tail(BaseModel):
     offset: int | None = None
     until: float | None = None
     """The writer has finished, so the file is not worth reading after this time."""
+    calls: int = 0
+    """How many a subagent has made."""
+
+
+class SavedPrompt(BaseModel):
+    """A prompt's place in the conversation. A later one that follows the same record replaces it."""
+
+    follows: list[str]
+    """The starts of the ids of the record and of the reply before it."""
+    seq: int
 
 
 class Ending(BaseModel):
@@ -128,6 +144,22 @@ class ClaudeState(BaseModel):
     """The id of the last prompt that was recorded as typed."""
     saved_prompt: str | None = None
     """The id of the last prompt that has reached the transcript."""
+    turn_prompt: str | None = None
+    """The id of the prompt whose turn Pulse saw last."""
+    unsaved_prompts: list[str] = []
+    """Hashes of the prompts that a hook has reported and the transcript has not."""
+    saved_prompts: list[SavedPrompt] = []
+    """The latest that the user typed and has not rewound."""
+    saved_reply: str = ""
+    """The id of the last reply's record."""
+    awaits_copy: bool = False
+    """This is a fork, and its copy of the parent's turns is not on disk yet."""
+    held_prompt: tuple[str, int] | None = None
+    """The text and the number of images of a prompt that waits for that copy."""
+    copying_from: str | None = None
+    """The parent, while its turns are being read."""
+    custom_title: str = ""
+    """Claude Code repeats it, which must not undo a later rename in Pulse."""
     prompted_at: float = 0
     """When a hook last reported a prompt that may have been typed."""
     unanswered_pid: int | None = None

@@ -9,18 +9,18 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
-from observer.agents.claude.payloads import Entry
-from observer.system.text import decode_json, one_line
-from relay.protocol.results import PastSession
+from observer.agents.claude.records import Entry
+from observer.system.text import content_hash, decode_json
 
 log = logging.getLogger(__name__)
 
 # A hook waits for the reading, so a session that is first seen late gets only this much of its past.
 CATCH_UP_BYTES = 8_000_000
-HEAD_BYTES = 500_000
 _WANTED = re.compile(
-    rb'type": ?"(?:user|assistant|call-started|cost-state|api_error|queue-operation|continued-in)"'
+    rb'type": ?"(?:user|assistant|call-started|cost-state|api_error|queue-operation|continued-in|queued_command'
+    rb'|local_command|compact_boundary|custom-title|ai-title|summary)"'
 )
+_UUID = re.compile(rb'"uuid": ?"([^"]+)"')
 
 
 @dataclass(frozen=True)
@@ -31,10 +31,36 @@ class Chunk:
     """The start of the file was left out."""
 
 
-def locate(folder: Path, session: str = "*") -> list[Path]:
+def locate(folder: Path, session: str) -> list[Path]:
     """Newest first."""
     paths = [path for path in (folder / "projects").glob(f"*/{session}.jsonl") if path.is_file()]
     return sorted(paths, key=lambda path: -path.stat().st_mtime)
+
+
+def of_subagent(transcript: str, subagent: str) -> str:
+    """Before 2.1, it lay beside the session's."""
+    beside = Path(transcript).with_name(f"agent-{subagent}.jsonl")
+    return str(
+        beside
+        if os.path.exists(beside)
+        else Path(transcript.removesuffix(".jsonl"), "subagents", beside.name)
+    )
+
+
+class _SubagentNote(BaseModel):
+    toolUseId: str
+    agentType: str
+
+
+def link_subagents(transcript: str, entries: list[Entry]) -> None:
+    """The result of a call that failed does not name its subagent, and others leave out its type. Their notes tell."""
+    results = {block.tool_use_id: entry for entry in entries for block in entry.blocks("tool_result")}
+    for path in Path(transcript.removesuffix(".jsonl"), "subagents").glob("agent-*.meta.json"):
+        with contextlib.suppress(OSError, ValidationError, KeyError):
+            note = _SubagentNote.model_validate_json(path.read_bytes())
+            entry, name = results[note.toolUseId], path.name.removeprefix("agent-").removesuffix(".meta.json")
+            told = entry.toolUseResult if isinstance(entry.toolUseResult, dict) else {}
+            entry.toolUseResult = told | {"agentId": name, "agentType": note.agentType}
 
 
 def config_folder(transcript: str | None) -> Path | None:
@@ -58,7 +84,35 @@ def read(path: str | Path, offset: int, limit: int) -> Chunk:
                     entries[-1].end = offset
             except (ValueError, RecursionError) as error:
                 log.debug("skipped a transcript entry: %s", type(error).__name__)
-    return Chunk(entries, offset)
+    _name_sidechains(entries)
+    _place_queued(entries)
+    return Chunk(_without_foreign_summaries(path, entries), offset)
+
+
+def _name_sidechains(entries: list[Entry]) -> None:
+    """Version 1 wrote subagents into the session's own file, with nothing but their chains to tell them apart."""
+    owners: dict[str | None, str] = {}
+    for entry in (each for each in entries if each.isSidechain and not each.agentId):
+        entry.agentId = owners[entry.uuid] = owners.get(entry.parentUuid) or content_hash(entry.uuid)
+
+
+def _place_queued(entries: list[Entry]) -> None:
+    """A prompt that joins a turn is written when the agent takes it up. Its hook reports it when it is typed."""
+    for index, entry in enumerate(entries):
+        if entry.is_queued and entry.timestamp and entry.typed:
+            place, typed_at = index, entry.timestamp.timestamp()
+            while place and ((at := entries[place - 1].timestamp) is None or at.timestamp() > typed_at):
+                place -= 1
+            entries.insert(place, entries.pop(index))
+
+
+def _without_foreign_summaries(path: str | Path, entries: list[Entry]) -> list[Entry]:
+    """Older versions wrote the title of one conversation into whichever file was open."""
+    own: set[bytes] = set()
+    if any(entry.type == "summary" for entry in entries):
+        with open(path, "rb") as file:
+            own = {found for line in file for found in _UUID.findall(line)}
+    return [entry for entry in entries if entry.type != "summary" or entry.leafUuid.encode() in own]
 
 
 def read_new(path: str, offset: int | None) -> Chunk:
@@ -75,22 +129,6 @@ def read_new(path: str, offset: int | None) -> Chunk:
 
 def has_conversation(path: Path) -> bool:
     return any(entry.type in ("user", "assistant") for entry in read(path, 0, CATCH_UP_BYTES).entries)
-
-
-def summary(path: Path, live: set[str]) -> PastSession | None:
-    with contextlib.suppress(OSError):
-        for entry in read(path, 0, HEAD_BYTES).entries:
-            if entry.typed_text and entry.cwd:
-                title, at = one_line(entry.typed_text, 80), path.stat().st_mtime
-                return PastSession(
-                    id=path.stem,
-                    agent="claude",
-                    title=title,
-                    cwd=entry.cwd,
-                    updated_at=at,
-                    live=path.stem in live,
-                )
-    return None
 
 
 class _Project(BaseModel):

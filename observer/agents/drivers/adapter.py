@@ -247,11 +247,12 @@ class DriverAdapter(Adapter[DriverController]):
                 return self._session_of(session_id)
             self.open_headless(session)
             session.apply(life.Closed())
-            session.view.title = found.title
+            session.name(found.title, "generated")
         for event in events:
             change = await self.controller(session).codec.prepare(event)
             with self.store.best_effort():
                 change()
         with self.store.best_effort():
             session.apply(life.Closed())
+            session.view.started_at = session.view.updated_at = found.updated_at
         return session

@@ -169,7 +169,7 @@ async def test_taking_a_headless_session_over_at_the_desk_counts_it_once(laptop,
 
 
 @pytest.mark.parametrize("parent_was_killed", [False, True])
-async def test_a_fork_costs_what_its_parent_did_and_its_own_part(laptop, model, parent_was_killed):
+async def test_a_fork_costs_only_its_own_part(laptop, model, parent_was_killed):
     model.script("search", use("WebSearch", query="pulse"))
     parent = (await run(laptop, "search"))["session_id"]
     await costs(laptop, parent, 3 * REPLY, estimated=False)
@@ -177,7 +177,7 @@ async def test_a_fork_costs_what_its_parent_did_and_its_own_part(laptop, model, 
         await killed_after_a_large_reply(laptop, model, "--resume", parent)
         await costs(laptop, parent, 53 * REPLY, estimated=True)
     fork = (await run(laptop, "search", "--resume", parent, "--fork-session"))["session_id"]
-    await costs(laptop, fork, (6 + 50 * parent_was_killed) * REPLY, estimated=False)
+    await costs(laptop, fork, 3 * REPLY, estimated=False)
 
 
 async def test_a_bill_below_the_estimate_lowers_nothing_and_teaches_the_price(laptop, model):
