@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
 import { journal, text } from "./samples";
-import { hitOf } from "./search";
+import { patternOf } from "./search";
 import { buildTimeline, condense, flatten, pathTo, splitQueue } from "./timeline";
 
 const keys = (items: { key: string }[]) => items.map(({ key }) => key);
@@ -75,12 +75,46 @@ test("condensing folds runs of calls, and an event can still be found inside the
   expect(pathTo(items, 2)).toEqual(["steps:tool:a", "subagent:x", "tool:b"]);
 });
 
-test("a search hit shows the words around the match", () => {
-  const hits = journal({ type: "prompt", text: text(`${"x".repeat(100)} fix the Login page`) }).map((event) =>
-    hitOf(event, "login"),
+test("a query is found as it is shown, whatever its case, spacing and Markdown", () => {
+  expect("Run npm\n test (twice)".match(patternOf("`NPM  test` (twice"))).toEqual(["npm\n test (twice"]);
+  expect("a+b".match(patternOf("a.b"))).toBeNull();
+});
+
+test("thinking that is reported late stands before its reply or call", () => {
+  const items = buildTimeline(
+    journal(
+      { type: "text", id: "a", text: "Hello" },
+      { type: "tool_call", id: "t" },
+      { type: "thinking", before: "a" },
+      { type: "thinking", before: "t" },
+    ),
   );
-  expect(hits).toMatchObject([
-    { source: "You", before: expect.stringMatching(/^….* fix the $/), match: "Login", after: " page" },
+  expect(keys(items)).toEqual(["event:3", "speech:a", "event:4", "tool:t"]);
+});
+
+test("a rewind stands before the prompt that revealed it, and marks what it dropped", () => {
+  const items = buildTimeline(
+    journal(
+      { type: "prompt" },
+      { type: "prompt" },
+      { type: "text", id: "a", text: "Wrong" },
+      { type: "prompt" },
+      { type: "marker", kind: "rewound", dropped_from: 2, before: 4 },
+    ),
+  );
+  expect(keys(items)).toEqual(["event:1", "event:2", "speech:a", "event:5", "event:4"]);
+  expect(keys(items.filter(({ rewound }) => rewound))).toEqual(["event:2", "speech:a"]);
+});
+
+test("an interruption is shown once, by the task's summary if there is one", () => {
+  const marker = { type: "marker", kind: "interrupted", dropped_from: null, before: null } as const;
+  const summary = { type: "turn_end", outcome: "interrupted" } as const;
+  const types = (...events: Parameters<typeof journal>) =>
+    buildTimeline(journal(...events)).map(({ type }) => type);
+  expect([types(marker), types(marker, summary), types(summary, marker)]).toEqual([
+    ["marker"],
+    ["turn_end"],
+    ["turn_end"],
   ]);
 });
 

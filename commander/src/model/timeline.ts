@@ -4,9 +4,13 @@ import type { JournalEvent } from "../protocol/types";
 import type {
   Decision,
   Mail,
+  Marker,
   Notice,
+  Printed,
   Prompt,
   QueuedMessage,
+  SubagentProgress,
+  Thinking,
   ToolCall,
   ToolResult,
   TurnEnd,
@@ -16,6 +20,8 @@ interface Base {
   key: string;
   /** The events that it shows. */
   seqs: number[];
+  /** The conversation was rewound to before it. */
+  rewound?: boolean;
 }
 
 export interface ToolItem extends Base {
@@ -32,6 +38,8 @@ export interface GroupItem extends Base {
   name: string;
   finished: boolean;
   children: Item[];
+  /** A subagent's totals, which count what lies outside the window too. */
+  progress?: SubagentProgress;
 }
 
 export type Item =
@@ -39,6 +47,9 @@ export type Item =
   | GroupItem
   | (Base & { type: "speech"; text: string })
   | (Base & { type: "prompt"; event: Prompt })
+  | (Base & { type: "printed"; event: Printed })
+  | (Base & { type: "thinking"; event: Thinking })
+  | (Base & { type: "marker"; event: Marker })
   | (Base & { type: "mail"; event: Mail })
   | (Base & { type: "decision"; event: Decision })
   | (Base & { type: "notice"; event: Notice })
@@ -48,6 +59,8 @@ export interface Row {
   item: Item;
   depth: number;
 }
+
+const isInterruption = (item?: Item): boolean => item?.type === "marker" && item.event.kind === "interrupted";
 
 class Builder {
   readonly top: Item[] = [];
@@ -65,6 +78,20 @@ class Builder {
         if (event.before) this.moveBefore(this.listFor(event), key, `tool:${event.before}`);
         break;
       }
+      case "thinking":
+        this.add(event, { ...own, type: "thinking", event });
+        for (const kind of event.before ? ["speech", "tool"] : [])
+          this.moveBefore(this.listFor(event), own.key, `${kind}:${event.before}`);
+        break;
+      case "printed":
+        this.add(event, { ...own, type: "printed", event });
+        break;
+      case "marker":
+        this.mark({ ...own, type: "marker", event });
+        break;
+      case "subagent_progress":
+        if (event.subagent) this.subagent(event.subagent).progress = event;
+        break;
       case "tool_call": {
         const item: ToolItem = { ...own, key: `tool:${event.id}`, type: "tool", call: event, settled: false };
         if (this.amend(item.key, event)) break;
@@ -113,6 +140,7 @@ class Builder {
       case "turn_end":
         for (const item of this.unsettled) item.settled = true;
         this.unsettled = [];
+        if (event.outcome === "interrupted" && isInterruption(this.top.at(-1))) this.top.pop();
         this.add(event, { ...own, type: "turn_end", event });
         break;
       case "notice":
@@ -121,6 +149,20 @@ class Builder {
       case "usage":
         break;
     }
+  }
+
+  private mark(item: Item & { type: "marker" }): void {
+    const { before, dropped_from } = item.event;
+    const later = this.top.findLastIndex(({ seqs }) => before !== null && seqs.includes(before));
+    const place = later < 0 ? this.top.length : later;
+    const last = this.top[place - 1];
+    // A task's summary says as much.
+    if (isInterruption(item) && last?.type === "turn_end" && last.event.outcome === "interrupted") return;
+    this.top.splice(place, 0, item);
+    if (dropped_from === null) return;
+    const first = this.top.findIndex(({ seqs }) => seqs.includes(dropped_from));
+    // The first prompt that was dropped may lie before the window.
+    for (const dropped of this.top.slice(Math.max(first, 0), place)) dropped.rewound = true;
   }
 
   private amend(key: string, event: JournalEvent): Item | undefined {
@@ -188,12 +230,13 @@ export function splitQueue(items: Item[], queue: QueuedMessage[]): { items: Item
   };
 }
 
-/** Folds each run of tool calls into one item. */
+/** Folds each run of tool calls and thinking into one item. */
 export function condense(items: Item[]): Item[] {
   const condensed: Item[] = [];
   for (const item of items) {
     const last = condensed.at(-1);
-    if (item.type !== "tool" && item.type !== "subagent") condensed.push(item);
+    const isStep = item.type === "tool" || item.type === "subagent";
+    if (!isStep && !(item.type === "thinking" && last?.type === "steps")) condensed.push(item);
     else if (last?.type === "steps") last.children.push(item);
     else
       condensed.push({
@@ -203,6 +246,7 @@ export function condense(items: Item[]): Item[] {
         name: "",
         finished: true,
         children: [item],
+        rewound: item.rewound,
       });
   }
   return condensed;

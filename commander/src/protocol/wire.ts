@@ -238,7 +238,7 @@ export interface History {
   brief?: boolean;
 }
 /**
- * The newest 50 events that hold `query`, in any case.
+ * The newest 50 messages, replies and calls that hold `query`, in any case, with one event for each.
  */
 export interface Search {
   session: string;
@@ -471,6 +471,15 @@ export interface GetPlaces {
  */
 export interface ListPast {
   type?: "past";
+  /**
+   * Each of its words must be in the title, first prompt, folder, agent or id.
+   */
+  query?: string;
+  /**
+   * How many of the newest to leave out.
+   */
+  offset?: number;
+  limit?: number;
 }
 /**
  * Reads a past session from the agent's own files into the journal, without starting it.
@@ -678,7 +687,7 @@ export interface Results {
   presence: Done;
   config: Session;
   history: Page;
-  search: Page;
+  search: Found;
   read_blob: Chunk;
   moment: Moment;
   changes: Changes;
@@ -1162,7 +1171,22 @@ export interface Page {
   /**
    * In `seq` order. A page may be cut short to fit a frame.
    */
-  events: (Prompt | Speech | ToolCall | ToolResult | Subagent | Decision | UsageChanged | TurnEnd | Notice | Mail)[];
+  events: (
+    | Prompt
+    | Printed
+    | Speech
+    | Thinking
+    | ToolCall
+    | ToolResult
+    | Subagent
+    | SubagentProgress
+    | Marker
+    | Decision
+    | UsageChanged
+    | TurnEnd
+    | Notice
+    | Mail
+  )[];
 }
 export interface Prompt {
   seq: number;
@@ -1180,6 +1204,19 @@ export interface Prompt {
   message: string | null;
 }
 /**
+ * The output of the prompt before it, which was a slash command or a `!` command.
+ */
+export interface Printed {
+  seq: number;
+  at: number;
+  /**
+   * The id of the subagent that it belongs to.
+   */
+  subagent: string | null;
+  type: "printed";
+  text: Text;
+}
+/**
  * A piece of assistant Markdown. Pieces with one `id` join in `seq` order.
  */
 export interface Speech {
@@ -1194,6 +1231,23 @@ export interface Speech {
   text: string;
   /**
    * It was said before this tool call, although it was reported later.
+   */
+  before: string | null;
+}
+/**
+ * What the model thought before it spoke or acted.
+ */
+export interface Thinking {
+  seq: number;
+  at: number;
+  /**
+   * The id of the subagent that it belongs to.
+   */
+  subagent: string | null;
+  type: "thinking";
+  text: Text;
+  /**
+   * It came before this reply or tool call, although it was reported later.
    */
   before: string | null;
 }
@@ -1254,6 +1308,49 @@ export interface Subagent {
   id: string;
   name: string;
   status: "started" | "finished";
+}
+/**
+ * The totals of the subagent that it belongs to.
+ */
+export interface SubagentProgress {
+  seq: number;
+  at: number;
+  /**
+   * The id of the subagent that it belongs to.
+   */
+  subagent: string | null;
+  type: "subagent_progress";
+  calls: number;
+  /**
+   * The size of its context, which is the figure that Claude Code shows.
+   */
+  tokens: number;
+}
+/**
+ * A break in the conversation. All before `forked` is a copy of another session.
+ */
+export interface Marker {
+  seq: number;
+  at: number;
+  /**
+   * The id of the subagent that it belongs to.
+   */
+  subagent: string | null;
+  type: "marker";
+  kind: "compacted" | "rewound" | "interrupted" | "forked";
+  text: string;
+  /**
+   * For `compacted`: what the agent has in place of the earlier conversation.
+   */
+  summary: Text | null;
+  /**
+   * For `rewound`: the `seq` of the first prompt that the agent no longer knows of.
+   */
+  dropped_from: number | null;
+  /**
+   * It happened before the prompt with this `seq`, although it was reported later.
+   */
+  before: number | null;
 }
 /**
  * How a card ended.
@@ -1354,6 +1451,39 @@ export interface Mail {
   images: number;
   status: "queued" | "delivered" | "failed" | "withdrawn";
   detail: string;
+}
+export interface Found {
+  /**
+   * In `seq` order. A page may be cut short to fit a frame.
+   */
+  events: (
+    | Prompt
+    | Printed
+    | Speech
+    | Thinking
+    | ToolCall
+    | ToolResult
+    | Subagent
+    | SubagentProgress
+    | Marker
+    | Decision
+    | UsageChanged
+    | TurnEnd
+    | Notice
+    | Mail
+  )[];
+  /**
+   * One for each of `events`.
+   */
+  excerpts: Excerpt[];
+}
+/**
+ * A match, with the words around it.
+ */
+export interface Excerpt {
+  before: string;
+  match: string;
+  after: string;
 }
 export interface Chunk {
   text: string;
@@ -1551,6 +1681,10 @@ export interface Places {
 }
 export interface PastSessions {
   sessions: PastSession[];
+  /**
+   * How many match, on all pages.
+   */
+  total: number;
 }
 export interface PastSession {
   id: string;
@@ -1559,6 +1693,10 @@ export interface PastSession {
   cwd: string;
   updated_at: number;
   live: boolean;
+  /**
+   * The start of its first prompt, if the agent tells.
+   */
+  prompt: string;
 }
 /**
  * A terminal session's screen. It is announced, under the session's id, while a device watches.

@@ -1,20 +1,20 @@
 import { type FormEvent, useId, useState } from "react";
 import { FAN_DRAFT, NEW_TASK_DRAFT } from "../../device/preferences";
-import { sessionHref } from "../../device/route";
 import type { MachineView } from "../../link/registry";
-import { ago, baseName, withTilde } from "../../model/format";
+import { withTilde } from "../../model/format";
 import { type FanPlan, firstPlan, tasksOf } from "../../model/group";
 import { tooLong } from "../../model/limits";
 import { AttachButton, Thumbnails, useImages } from "../compose/Images";
 import { LimitNotice } from "../compose/LimitNotice";
 import { MicButton } from "../compose/MicButton";
 import { FanFields } from "../group/FanFields";
-import { useCommand, useQuery } from "../hooks/commands";
+import { useQuery } from "../hooks/commands";
 import { useAttempts, usePreference } from "../hooks/state";
 import { useVoice } from "../hooks/voice";
 import { Segments, Select } from "../settings/fields";
 import { MachinePicker } from "../settings/MachinePicker";
 import { Awaiting, Empty, Spinner } from "../shell/Empty";
+import { PastSessions } from "./PastSessions";
 
 const MODES = [
   { value: false, label: "Once", description: "" },
@@ -24,55 +24,6 @@ const MODES = [
     description: "Each run gets a git worktree and a branch of its own, from the last commit.",
   },
 ];
-
-function PastSessions({ machine }: { machine: MachineView }) {
-  const past = useQuery(machine.link.channel, "past", {}).data?.sessions ?? [];
-  const { busy, run } = useCommand(machine.link.channel, "The session could not be opened");
-  const [filter, setFilter] = useState("");
-  const matching = past.filter(({ title, cwd }) =>
-    `${title} ${cwd}`.toLowerCase().includes(filter.toLowerCase()),
-  );
-
-  async function open(session: string) {
-    const opened = await run("open_past", { session });
-    if (opened) location.hash = sessionHref(machine.id, opened.id);
-  }
-
-  if (past.length === 0) return null;
-  return (
-    <section>
-      <div className="section-head">
-        <h2>Or resume a past session</h2>
-        {busy && <Spinner />}
-      </div>
-      {past.length > 8 && (
-        <input
-          className="filter"
-          type="search"
-          aria-label="Filter past sessions"
-          placeholder="Filter"
-          onChange={({ target }) => setFilter(target.value)}
-        />
-      )}
-      <ul className="panel rows" aria-label="Past sessions">
-        {matching.map(({ id, title, cwd, updated_at, live }) => (
-          <li key={id}>
-            <button type="button" className="session-row" disabled={busy} onClick={() => open(id)}>
-              <span className="line">
-                <strong>{title || baseName(cwd)}</strong>
-                {live && <span className="tag">Running</span>}
-                <span className="when">{ago(machine.link.channel.now() - updated_at)}</span>
-              </span>
-              <span className="line where">
-                <span>{withTilde(machine.info?.home, cwd)}</span>
-              </span>
-            </button>
-          </li>
-        ))}
-      </ul>
-    </section>
-  );
-}
 
 function TaskForm({ machine }: { machine: MachineView }) {
   const { data: places, error } = useQuery(machine.link.channel, "places", {});

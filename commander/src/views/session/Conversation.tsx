@@ -3,9 +3,18 @@ import { useEffect, useEffectEvent, useMemo, useRef, useState } from "react";
 import { Virtualizer, type VirtualizerHandle } from "virtua";
 import { useStore } from "zustand";
 import { type Feed, WINDOW } from "../../link/feed";
-import { buildTimeline, condense, flatten, pathTo, type Row, splitQueue } from "../../model/timeline";
+import {
+  buildTimeline,
+  condense,
+  flatten,
+  type Item,
+  pathTo,
+  type Row,
+  splitQueue,
+} from "../../model/timeline";
 import { useKeySet, usePreference } from "../hooks/state";
 import { Awaiting, Empty } from "../shell/Empty";
+import { Marked } from "../text/Marked";
 import { ItemView } from "./ItemView";
 import { Unsent } from "./Messages";
 import { usePinned } from "./pinned";
@@ -20,6 +29,8 @@ const NEAR_END_PX = 600;
 /** Where to scroll: to an event, or with null to the bottom. Each new object is a new request. */
 export interface Target {
   seq: number | null;
+  /** The words to mark there. */
+  query?: string;
 }
 
 interface Props {
@@ -48,6 +59,8 @@ export function Conversation({ feed, until, target, onLatest }: Props) {
   const list = useRef<VirtualizerHandle>(null);
   const { pinned, pin } = usePinned(scroller);
   const [found, setFound] = useState<{ key?: string }>({});
+  /** The reader has not moved since landing on a hit. */
+  const [isOnHit, setOnHit] = useState(false);
 
   const timeline = useMemo(
     () => buildTimeline(until === null ? events : events.filter(({ seq }) => seq <= until)),
@@ -72,6 +85,7 @@ export function Conversation({ feed, until, target, onLatest }: Props) {
     pin(path.length === 0);
     include(path);
     setFound({ key: path.at(-1) });
+    setOnHit(true);
   });
   useEffect(() => goTo(until === null ? target.seq : null), [target, until]);
 
@@ -103,8 +117,26 @@ export function Conversation({ feed, until, target, onLatest }: Props) {
     return () => cancelAnimationFrame(frame);
   }, [events, pinned]);
 
+  const view = (item: Item) => (
+    <ItemView
+      item={item}
+      open={open.has(item.key)}
+      isPast={until !== null}
+      onToggle={() => {
+        pin(false);
+        toggle(item.key);
+      }}
+    />
+  );
+  const leaveHit = () => setOnHit(false);
+
   return (
-    <div className="conversation">
+    <div
+      className="conversation"
+      onPointerDownCapture={leaveHit}
+      onWheelCapture={leaveHit}
+      onKeyDownCapture={leaveHit}
+    >
       {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
       <section ref={scroller} className="scroll" aria-label="Conversation" tabIndex={0}>
         <div className="thread">
@@ -130,17 +162,16 @@ export function Conversation({ feed, until, target, onLatest }: Props) {
                 className="row"
                 data-type={item.type}
                 data-depth={depth}
+                data-rewound={item.rewound}
                 data-found={item.key === found.key}
               >
-                <ItemView
-                  item={item}
-                  open={open.has(item.key)}
-                  isPast={until !== null}
-                  onToggle={() => {
-                    pin(false);
-                    toggle(item.key);
-                  }}
-                />
+                {item.key === found.key && target.query ? (
+                  <Marked query={target.query} follows={isOnHit}>
+                    {view(item)}
+                  </Marked>
+                ) : (
+                  view(item)
+                )}
               </div>
             )}
           </Virtualizer>

@@ -2,8 +2,11 @@ import { BellRing } from "lucide-react";
 import { lazy } from "react";
 import type { Item } from "../../model/timeline";
 import { CopyButton } from "../text/CopyButton";
+import { Output } from "../text/Output";
 import { Prose } from "../text/Prose";
+import { MarkerView, ThinkingView } from "./Asides";
 import { DecisionLine } from "./DecisionLine";
+import { LongText } from "./LongText";
 import { MailView, PromptView } from "./Messages";
 import { type Folding, GroupView, ToolView } from "./Steps";
 import { Summary } from "./Summary";
@@ -36,6 +39,12 @@ export function ItemView({ item, ...folding }: Folding & { item: Item }) {
   switch (item.type) {
     case "prompt":
       return <PromptView prompt={item.event} />;
+    case "printed":
+      return <LongText start={item.event.text}>{(text) => <Output text={text} />}</LongText>;
+    case "thinking":
+      return <ThinkingView thinking={item.event} {...folding} />;
+    case "marker":
+      return <MarkerView marker={item.event} {...folding} />;
     case "mail":
       return <MailView mail={item.event} />;
     case "speech":

@@ -1,14 +1,22 @@
 import { useState } from "react";
 import { ago } from "../../model/format";
 import { tooLong } from "../../model/limits";
-import { hitOf } from "../../model/search";
+import { sourceOf } from "../../model/search";
 import { LimitNotice } from "../compose/LimitNotice";
 import { useQuery } from "../hooks/commands";
 import { Awaiting, Empty } from "../shell/Empty";
 import { Sheet } from "../shell/Sheet";
 import { useScope } from "./scope";
 
-export function SearchSheet({ onPick, onClose }: { onPick(seq: number): void; onClose(): void }) {
+const MAX_HITS = 50;
+
+export function SearchSheet({
+  onPick,
+  onClose,
+}: {
+  onPick(seq: number, query: string): void;
+  onClose(): void;
+}) {
   const { machine, session } = useScope();
   const { channel } = machine.link;
   const [typed, setTyped] = useState("");
@@ -29,13 +37,13 @@ export function SearchSheet({ onPick, onClose }: { onPick(seq: number): void; on
       {query && !data && <Awaiting machine={machine} error={error} />}
       {current && data?.events.length === 0 && <Empty title="Nothing found" />}
       <ul className="rows" aria-label="Results" aria-busy={!current}>
-        {data?.events.toReversed().map((event) => {
-          const { source, before, match, after } = hitOf(event, query);
+        {data?.events.toReversed().map((event, index) => {
+          const { before, match, after } = data.excerpts?.at(-1 - index) ?? {};
           return (
             <li key={event.seq}>
-              <button type="button" className="hit" onClick={() => onPick(event.seq)}>
+              <button type="button" className="hit" onClick={() => onPick(event.seq, query)}>
                 <small>
-                  {source} · {ago(channel.now() - event.at)}
+                  {sourceOf(event)} · {ago(channel.now() - event.at)}
                 </small>
                 {before}
                 <mark>{match}</mark>
@@ -45,6 +53,9 @@ export function SearchSheet({ onPick, onClose }: { onPick(seq: number): void; on
           );
         })}
       </ul>
+      {current && data?.events.length === MAX_HITS && (
+        <p className="hint">These are the newest {MAX_HITS}. Add a word to find older ones.</p>
+      )}
     </Sheet>
   );
 }

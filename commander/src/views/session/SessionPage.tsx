@@ -106,11 +106,11 @@ function OpenSession({ tab }: { tab: Tab }) {
     setUntil(session.last_seq);
   }
 
-  async function showHit(seq: number) {
+  async function showHit(seq: number, query: string) {
     setSearching(false);
     setUntil(null);
     await feed.reveal(seq);
-    setTarget({ seq });
+    setTarget({ seq, query });
   }
 
   function showChat() {

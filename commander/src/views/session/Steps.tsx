@@ -23,6 +23,7 @@ import { InlineImage } from "../files/InlineImage";
 import { Spinner } from "../shell/Empty";
 import { CopyButton } from "../text/CopyButton";
 import { Literal } from "../text/Literal";
+import { Output } from "../text/Output";
 import { PreviewView } from "../text/PreviewView";
 import { DecisionLine } from "./DecisionLine";
 import { LongText } from "./LongText";
@@ -44,6 +45,8 @@ const ICONS: Record<ToolCall["kind"], LucideIcon> = {
   other: Wrench,
 };
 
+const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
+
 const MARKS = {
   ok: <Check className="mark good" role="img" aria-label="Done" />,
   error: <CircleAlert className="mark bad" role="img" aria-label="Failed" />,
@@ -60,7 +63,7 @@ interface StepProps extends Omit<Folding, "isPast"> {
   children?: ReactNode;
 }
 
-function Step({ Icon, name, summary, mark, open, onToggle, children }: StepProps) {
+export function Step({ Icon, name, summary, mark, open, onToggle, children }: StepProps) {
   return (
     <details
       className="step"
@@ -108,19 +111,7 @@ export function ToolView({ item, isPast, ...folding }: Folding & { item: ToolIte
             </div>
           )}
         </LongText>
-        {result?.output.text && (
-          <LongText start={result.output}>
-            {(text) => (
-              <div className="with-copy">
-                {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
-                <pre className="code output" tabIndex={0}>
-                  {text}
-                </pre>
-                <CopyButton text={text} label="Copy output" />
-              </div>
-            )}
-          </LongText>
-        )}
+        {result?.output.text && <LongText start={result.output}>{(text) => <Output text={text} />}</LongText>}
       </Step>
       {decision && <DecisionLine decision={decision} />}
       {result?.images.map((image, index) => (
@@ -140,11 +131,13 @@ export function GroupView({ item, isPast, ...folding }: Folding & { item: GroupI
   if (item.type === "subagent") {
     const isLive = !isPast && isRunning(session) && machine.status === "live";
     const mark = item.finished ? MARKS.ok : isLive && MARKS.running;
+    const { calls = 0, tokens = 0 } = item.progress ?? {};
+    const size = tokens ? ` · ${COMPACT.format(tokens)} tokens` : "";
     return (
       <Step
         Icon={Bot}
         name={item.name}
-        summary={`subagent · ${count(steps.length, "step")}`}
+        summary={`${count(Math.max(calls, steps.length), "step")}${size}`}
         mark={mark}
         {...folding}
       />

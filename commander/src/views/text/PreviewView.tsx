@@ -1,11 +1,14 @@
+import { useContext } from "react";
 import { count, relativeTo } from "../../model/format";
 import { hidesWhenRendered } from "../../model/hidden";
 import type { Preview } from "../../protocol/wire";
 import { DiffView } from "./DiffView";
 import { Literal } from "./Literal";
+import { Sought } from "./Marked";
 import { Prose } from "./Prose";
 
 const DIFF_LINES = 14;
+const SEARCHED_LINES = 1500;
 
 /** What a call will do. Only a diff is ever folded: the danger in a command may be its last word. */
 export function PreviewView({ preview, text, cwd }: { preview: Preview; text: string; cwd: string }) {
@@ -13,6 +16,7 @@ export function PreviewView({ preview, text, cwd }: { preview: Preview; text: st
   const path = preview.path && relativeTo(cwd, preview.path);
   const isRendered = format === "markdown" && !hidesWhenRendered(text);
   const lines = format === "command" ? text.split("\n").length : 0;
+  const foldAt = useContext(Sought) === null ? DIFF_LINES : SEARCHED_LINES;
   return (
     <div className="preview">
       {format !== "diff" && path && preview.path !== text && (
@@ -20,7 +24,7 @@ export function PreviewView({ preview, text, cwd }: { preview: Preview; text: st
           <Literal text={path} />
         </p>
       )}
-      {format === "diff" && <DiffView diff={text} path={path} foldAt={DIFF_LINES} />}
+      {format === "diff" && <DiffView diff={text} path={path} foldAt={foldAt} />}
       {isRendered && <Prose text={text} />}
       {lines > 5 && <p className="hint">{count(lines, "line")}</p>}
       {format !== "diff" && !isRendered && text && (
