@@ -7,6 +7,7 @@ USUAL = (
     "approval",
     "screen",
     "journal",
+    "history",
     "checkpoints",
     "workers",
     "commander",

@@ -70,10 +70,12 @@ class EventPrinter:
 
     def show(self, event: dict[str, Any]) -> None:
         if event["type"] == "text":
+            indent = "    " * bool(event["subagent"])
             if event["id"] != self._open_reply:
                 self.finish()
+                click.echo(indent, nl=False)
             self._open_reply = event["id"]
-            click.echo(output.plain(event["text"]), nl=False)
+            click.echo(output.plain(event["text"]).replace("\n", f"\n{indent}"), nl=False)
         elif event["type"] == "subagent_progress":
             calls, tokens = count_of(event["calls"], "call"), count_of(event["tokens"], "token")
             self._totals[event["subagent"]] = f" ({calls}, {tokens})"

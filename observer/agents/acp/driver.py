@@ -128,6 +128,11 @@ class Acp(driver.Driver):
     async def past(self) -> list[PastSession]:
         if not self._session_capabilities.list:
             return []
+        page = await self._request(self._agent.list_sessions())
+        sessions = page.sessions
+        while page.sessions and page.next_cursor and len(sessions) < driver.MAX_LISTED:
+            page = await self._request(self._agent.list_sessions(cursor=page.next_cursor))
+            sessions = sessions + page.sessions
         return [
             PastSession(
                 id=found.session_id,
@@ -137,7 +142,7 @@ class Acp(driver.Driver):
                 updated_at=child.parse(datetime, found.updated_at or 0, "session/list").timestamp(),
                 live=False,
             )
-            for found in (await self._request(self._agent.list_sessions())).sessions[: driver.MAX_LISTED]
+            for found in sessions[: driver.MAX_LISTED]
         ]
 
     async def listen(self) -> None:

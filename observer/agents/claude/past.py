@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from relay.protocol.results import PastSession
 # A listing reads only the two ends of a file, in steps of this size. Claude Code repeats its titles near the end.
 STEP_BYTES = 32_000
 MAX_PROMPT = 300
+_SESSION_FILE = re.compile(r"(?!agent-)\w[\w.-]{0,127}\.jsonl", re.ASCII)
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class Past:
             status = path.stat()
             stamp = (status.st_size, status.st_mtime_ns)
             if path not in self._summaries or self._summaries[path][0] != stamp:
-                is_session = path.is_file() and not path.name.startswith("agent-")
+                is_session = _SESSION_FILE.fullmatch(path.name) and path.is_file()
                 self._summaries[path] = (stamp, _summarise(path, status) if is_session else None)
             return self._summaries[path][1]
         return None
@@ -107,7 +109,7 @@ class Past:
             paths = transcript.locate(claude_folder(), session_id)
             return [(path, summary) for path in paths if (summary := self._summary(path))]
 
-        found = await run_query(find)
+        found = [] if self._store.find(session_id) else await run_query(find)
         with self._store.transaction():
             if (session := self._store.find(session_id)) is None and found:
                 path, summary = found[0]

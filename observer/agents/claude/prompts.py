@@ -10,7 +10,6 @@ from observer.agents.claude import markup
 from observer.agents.claude.records import Compaction, Entry
 from observer.agents.claude.state import ClaudeState, SavedPrompt
 from observer.model import lifecycle as life
-from observer.model.private import TitleSource
 from observer.model.session import Session
 from observer.system.text import content_hash, count_of
 from relay.protocol import events
@@ -26,10 +25,6 @@ def describe_automatic(prompt: str) -> str:
     if prompt.startswith(markup.WAKE_UP):
         return f"A {'message' if 'through Pulse' in prompt else 'background task'} woke the agent."
     return f"Automatic prompt: {prompt}"
-
-
-def title_source(typed: markup.Typed) -> TitleSource:
-    return "command" if typed.kind == "local" else "prompt"
 
 
 def _key(prompt: str) -> str:
@@ -107,7 +102,7 @@ class Prompts:
         elif entry.text.startswith(markup.INTERRUPTED):
             self._mark(events.Marker(kind="interrupted", text="Interrupted"), at)
         elif printed.strip():
-            self._take_printed(entry, printed, at)
+            self._take_printed(entry, printed, at, is_copy)
         elif entry.starts_turn_by_itself and not self._was_reported(entry, entry.text, has_id=True):
             self._session.notice(describe_automatic(entry.text), at=at)
 
@@ -129,8 +124,13 @@ class Prompts:
         # A message from Pulse is the record's id, and a command's output may be on disk before its receipt.
         session.record_delivery(entry.uuid or "")
         if not self._was_reported(entry, typed.text, has_id=typed.kind != "local"):
-            images, at = len(entry.blocks("image")), at or session.clock()
-            session.record_prompt(typed.text, images=images, at=at, names_as=title_source(typed))
+            session.record_prompt(
+                typed.text,
+                images=len(entry.blocks("image")),
+                message=self._claim_message(typed.text),
+                at=at or session.clock(),
+                names_as="command" if typed.kind == "local" else "prompt",
+            )
         self._last_command = typed.text
         follows = [state.saved_reply or entry.parentUuid or "", entry.parentUuid or ""] * (
             not entry.is_queued
@@ -138,11 +138,20 @@ class Prompts:
         saved = SavedPrompt(follows=[name[:ID_START] for name in follows], seq=session.private.prompt_seq)
         state.saved_prompts = [*state.saved_prompts, saved][-MAX_SAVED:]
 
-    def _take_printed(self, entry: Entry, printed: str, at: float | None) -> None:
+    def _claim_message(self, text: str) -> str | None:
+        """The id of the message that Pulse typed into the terminal, if this is it."""
+        message, words = self._session.private.typed or (None, "")
+        if message is None or words.split() != text.split():
+            return None
+        self._session.private.typed = None
+        self._session.inbox.acknowledge(message)
+        return message
+
+    def _take_printed(self, entry: Entry, printed: str, at: float | None, is_copy: bool) -> None:
         session = self._session
         if self._last_command.startswith("/compact") and "Compacted" in printed:
             return
-        if entry.entrypoint.startswith("sdk"):
+        if entry.entrypoint.startswith("sdk") and not (is_copy or self.state.copying_from):
             # Without a terminal it is Markdown, and the turn's result repeats it.
             session.record_text(*self.state.replies.feed("record", entry.uuid or "", printed), at=at)
         else:

@@ -1,12 +1,12 @@
 """The lines of Claude Code's transcripts, checked once at the boundary."""
 
 import contextlib
-from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import (
     AliasChoices,
     AliasPath,
+    AwareDatetime,
     BaseModel,
     BeforeValidator,
     Field,
@@ -84,7 +84,7 @@ class Entry(BaseModel):
     isSidechain: bool = False
     agentId: Id | None = None
     entrypoint: str = ""
-    timestamp: datetime | None = None
+    timestamp: AwareDatetime | None = None
     cwd: str | None = None
     gitBranch: str | None = None
     message: ApiMessage = ApiMessage()

@@ -159,7 +159,13 @@ class Codex(driver.Driver):
                     await self._item_completed(item, self.session_id, past=True)
 
     async def past(self) -> list[PastSession]:
-        page = await self._rpc.fetch(Page[messages.Thread], "thread/list", limit=driver.MAX_LISTED)
+        threads: list[messages.Thread] = []
+        cursor = None
+        while len(threads) < driver.MAX_LISTED:
+            page = await self._rpc.fetch(Page[messages.Thread], "thread/list", limit=100, cursor=cursor)
+            threads, cursor = threads + page.data, page.next_cursor
+            if not (page.data and cursor):
+                break
         return [
             PastSession(
                 id=thread.id,
@@ -169,7 +175,7 @@ class Codex(driver.Driver):
                 updated_at=thread.updated_at,
                 live=False,
             )
-            for thread in page.data
+            for thread in threads
         ]
 
     async def watch(self, found: Callable[[str, str], None]) -> None:

@@ -23,7 +23,7 @@ LAST_INTERRUPT_SECONDS = 1
 # How much history is replayed on joining a session. The observer must remember more, to drop the repeats.
 REPLAY_ON_JOIN = 40
 REPLAY_ON_READ = 500
-MAX_LISTED = 50
+MAX_LISTED = 2000
 # The `message_id` of a prompt that nobody has just typed. Without an id, it would lift an emergency stop.
 AUTOMATIC = "automatic"
 

@@ -1,5 +1,6 @@
 // What stands beside the dialogue: the model's thinking, and breaks in the conversation.
 import { Brain, ChevronRight, GitFork, Hand, type LucideIcon, Rewind, Shrink } from "lucide-react";
+import { plainWords } from "../../model/plain";
 import type { Marker, Thinking } from "../../protocol/wire";
 import { Prose } from "../text/Prose";
 import { LongText } from "./LongText";
@@ -13,7 +14,7 @@ const ICONS: Record<Marker["kind"], LucideIcon> = {
 };
 
 export function ThinkingView({ thinking, ...folding }: Folding & { thinking: Thinking }) {
-  const opening = folding.open ? "" : thinking.text.text.slice(0, 120);
+  const opening = folding.open ? "" : plainWords(thinking.text.text.slice(0, 200));
   return (
     <Step Icon={Brain} name="Thinking" summary={opening} mark={null} {...folding}>
       <LongText start={thinking.text}>{(text) => <Prose text={text} />}</LongText>

@@ -7,11 +7,11 @@ const MAX_RUNS = 20_000;
 
 /** A program chose its colours for a terminal that it never saw, so each is drawn towards this theme's ink. */
 const readable = (colour: string): string =>
-  colour.startsWith("rgb") ? `color-mix(in oklab, ${colour} 40%, var(--ink))` : `var(--ansi-${colour})`;
+  colour.startsWith("rgb") ? `color-mix(in oklab, ${colour} 35%, var(--ink))` : `var(--ansi-${colour})`;
 
 const cssOf = ({ fg, bg, bold, italic, underline, struck }: Style): CSSProperties => ({
-  color: fg ? readable(fg) : undefined,
-  background: bg && `color-mix(in oklab, ${readable(bg)} 14%, transparent)`,
+  color: bg ? "var(--ink)" : fg && readable(fg),
+  background: bg && `color-mix(in oklab, ${readable(bg)} 22%, transparent)`,
   fontWeight: bold ? 700 : undefined,
   fontStyle: italic ? "italic" : undefined,
   textDecoration: struck ? "line-through" : underline ? "underline" : undefined,

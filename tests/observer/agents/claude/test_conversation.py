@@ -217,6 +217,15 @@ async def test_a_headless_sessions_commands_are_there_once(laptop, model, phone)
     assert story(laptop, session) == live
 
 
+async def test_a_command_that_pulse_types_is_the_message_that_was_sent(laptop):
+    async with Terminal(laptop, laptop.program, "term") as desk:
+        await desk.shows("❯")  # noqa: RUF001
+        session = laptop.sessions()[0]["id"]
+        await laptop.pulse("send", session, "/rename From afar")
+        await until(lambda: laptop.events(session, "printed"))
+    assert (await laptop.pulse("log", session)).out.count("/rename From afar") == 1
+
+
 @pytest.mark.parametrize("how", ["print", "terminal", "branch"])
 async def test_a_fork_shows_its_parent_first_and_pays_only_for_itself(laptop, model, how):
     model.script("first", bash("echo parent"), say("Parent's reply."))
