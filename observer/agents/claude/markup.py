@@ -17,9 +17,8 @@ _MACHINE_MADE = (
     ),
 )
 # What an IDE or Claude Code adds stands on lines of its own. Inside a sentence, the same tag is the user's.
-_ADDED = re.compile(r"^<(ide_\w+|system-reminder)>.*?</\1>[ \t]*\n?", re.DOTALL | re.MULTILINE)
+_ADDED = re.compile(r"^(?:<(ide_\w+|system-reminder)>.*?</\1>[ \t]*)+\n?", re.DOTALL | re.MULTILINE)
 _PASTE = re.compile(r'\n{0,2}<pasted_content( id="\w+"|)>(\n.*?\n)</pasted_content\1>\n{0,2}', re.DOTALL)
-_REMINDER = re.compile(r"\s*<system-reminder>(?:(?!<system-reminder>).)*</system-reminder>\s*\Z", re.DOTALL)
 _REFUSAL = re.compile(
     r"The user doesn't want to (?:proceed with this tool use|take this action right now)\."
     r"(?:.*?(?:the user said|reason for the rejection):(.*))?",
@@ -79,7 +78,9 @@ def refusal_in(result: str) -> str | None:
 
 def plain_result(result: str) -> str:
     """Without what Claude Code adds for the model."""
-    return _REMINDER.sub("", result).removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
+    if result.rstrip().endswith("</system-reminder>"):
+        result = result.rpartition("<system-reminder>")[0].rstrip()
+    return result.removeprefix("<tool_use_error>").removesuffix("</tool_use_error>")
 
 
 def plain_summary(summary: str) -> str:

@@ -103,8 +103,10 @@ class Prompts:
             self._mark(events.Marker(kind="interrupted", text="Interrupted"), at)
         elif printed.strip():
             self._take_printed(entry, printed, at, is_copy)
-        elif entry.starts_turn_by_itself and not self._was_reported(entry, entry.text, has_id=True):
-            self._session.notice(describe_automatic(entry.text), at=at)
+        elif entry.starts_turn_by_itself:
+            is_watched = entry.promptId and entry.promptId == self.state.turn_prompt
+            if not (self._was_reported(entry, entry.text, has_id=True) or is_watched):
+                self._session.notice(describe_automatic(entry.text), at=at)
 
     def take_feedback(self, words: str, at: float | None) -> None:
         """What the user typed along with their answer at a dialog."""

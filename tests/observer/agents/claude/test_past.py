@@ -41,6 +41,7 @@ async def titles(observer, **arguments):
             "What is <system-reminder>x</system-reminder> for?",
         ),
         (["<div>mine</div>"], "<div>mine</div>"),
+        ([f"{OPENED_FILE} {OPENED_FILE} Fix it"], "Fix it"),
         ([MODEL], "/model"),
         ([REVIEW], "/review 12"),
         (["<bash-input>ls <a></bash-input>"], "!ls <a>"),
