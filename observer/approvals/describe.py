@@ -10,6 +10,7 @@ from typing import Any, get_args
 from observer import risk
 from observer.model.calls import Action, Call, Change
 from observer.risk import PathContext, Rating
+from observer.risk.findings import Disk
 from observer.system.text import content_hash, one_line
 from relay.protocol.events import Operation, ToolKind, Touch
 from relay.protocol.state import Rule
@@ -23,12 +24,13 @@ _READ_ONLY = ("Agent", "Task", "WebSearch")
 _OPAQUE = ("Bash", "PowerShell", "Edit", "Write")
 
 
-def describe(action: Action, context: PathContext) -> Call:
+def describe(action: Action, context: PathContext, disk: Disk | None) -> Call:
+    """With `disk`, the scripts that a command runs are read."""
     if _is_too_deep(action.input):
         return unreadable(action, f"its input is nested more than {MAX_DEPTH} levels deep")
     cwd, context = context.cwd, replace(context, cwd=action.cwd or context.cwd)
     if action.command is not None:
-        call = _command(action, action.command, context)
+        call = _command(action, action.command, context, disk)
     elif action.changes:
         call = _edits(action, context)
     elif action.reads is not None:
@@ -109,8 +111,8 @@ def _fields(action: Action) -> str:
     )
 
 
-def _command(action: Action, text: str, context: PathContext) -> Call:
-    rating = risk.rate_shell(text, context)
+def _command(action: Action, text: str, context: PathContext, disk: Disk | None) -> Call:
+    rating = risk.rate_shell(text, context, disk)
     call = Call(action.id, action.tool, action.input, "command", rating, one_line(text), "command", text)
     words = f"Exactly `{text}` in {context.cwd}, in this session"
     call.rule = Rule(id=content_hash(action.tool, text, context.cwd), text=words)
@@ -150,7 +152,8 @@ def _edits(action: Action, context: PathContext) -> Call:
     rating = replace(
         max(ratings, key=lambda rating: get_args(risk.Level).index(rating.level)),
         deletes=tuple(path for rating in ratings for path in rating.deletes),
-        writes=tuple(path for rating in ratings for path in rating.writes),
+        findings=tuple(each for rating in ratings for each in rating.findings),
+        steps=tuple(each for rating in ratings for each in rating.steps),
         named=tuple(path for rating in ratings for path in rating.named),
     )
     body = "\n".join(
@@ -194,6 +197,8 @@ def _other(action: Action) -> Call:
         rating = Rating("read-only", "Changes nothing by itself")
     elif tool == "WebFetch":
         rating = Rating("changing", "Sends a request to a website")
+    elif tool == "ExitWorktree" and action.input.get("discard_changes"):
+        rating = Rating("destructive", "Removes a worktree with its uncommitted changes and unmerged commits")
     elif tool in _OPAQUE:
         rating = Rating("destructive", "Pulse cannot read this call")
     words = next((value for value in action.input.values() if isinstance(value, str)), "")

@@ -1,14 +1,15 @@
 """The one gate: for every agent it decides which calls wait, opens their cards, and closes them on the evidence."""
 
 import asyncio
-import logging
-import os
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, Literal, get_args
 
-from observer.approvals import describe
-from observer.approvals.rules import RulesFile
+from observer.approvals.assess import assess, is_gated
+from observer.approvals.rules_file import RulesFile
+from observer.checkpoints.tracker import CANNOT_UNDO, Checkpoints
+from observer.checkpoints.work import Work
 from observer.journal.store import Store
 from observer.model import lifecycle as life
 from observer.model.approval import DESK, PULSE, STOPPED, Approval, Verdict, WaitPolicy
@@ -22,8 +23,6 @@ from relay.protocol.base import GateLevel
 from relay.protocol.cards import Outcome
 from relay.protocol.commands import Decide
 from relay.protocol.errors import PulseError
-
-log = logging.getLogger(__name__)
 
 MAX_OPEN_CARDS = 100
 MAX_RULES = 100
@@ -88,11 +87,6 @@ class Presence:
         )
 
 
-def _is_gated(call: Call, level: GateLevel) -> bool:
-    risk = call.rating.level
-    return (level == "all" and risk != "read-only") or (level == "risky" and risk == "destructive")
-
-
 def _has_rule(session: Session, call: Call) -> bool:
     return call.rule is not None and any(rule.id == call.rule.id for rule in session.view.rules)
 
@@ -121,7 +115,7 @@ def _auto_approval(session: Session, call: Call, level: GateLevel) -> str | None
         return None
     if call.rule and _has_rule(session, call):
         return f"the rule: {call.rule.text}"
-    if _is_gated(call, level) or call.widens:
+    if is_gated(call, level) or call.widens:
         return None
     if call.tool in config.allow_tools:
         return f"the session's list of allowed tools ({call.tool})"
@@ -137,11 +131,13 @@ class Gate:
         self,
         store: Store,
         rules: RulesFile,
+        checkpoints: Checkpoints,
         context: PathContext,
         is_paired: Callable[[], bool],
         timeout: float,
     ) -> None:
         self._store = store
+        self._checkpoints = checkpoints
         self._context = context
         self._timeout = timeout
         self.rules = rules
@@ -151,24 +147,13 @@ class Gate:
     def level(self, session: Session) -> GateLevel:
         return (session.view.config.gate or self._store.preferences.gate) if self.is_paired() else "off"
 
-    def assess(self, action: Action, cwd: str, project: str) -> Call:
-        """Reads files, so call it in a thread. `project` is the session's folder. A failure makes the call denied."""
-        try:
-            call = describe.describe(action, replace(self._context, cwd=cwd))
-            if call.kind == "edit":
-                inside = os.path.realpath(project) + os.sep
-                call.edits_project = all(
-                    os.path.realpath(touch.path).startswith(inside) for touch in call.touches
-                )
-            if rule := self.rules.match(call):
-                call.rule, call.user_rule = None, (rule.action, rule.describe())
-                call.rating = replace(
-                    call.rating, reason=f"Your rule: {rule.describe()}. {call.rating.reason}"
-                )
-        except Exception as error:
-            log.exception("could not assess a %s call", action.tool)
-            return describe.unreadable(action, f"Pulse failed with {type(error).__name__}")
-        return call
+    def work_of(self, session: Session) -> Work:
+        return Work(partial(self._checkpoints.record_of, session))
+
+    def assess(self, action: Action, cwd: str, project: str, work: Work | None = None) -> Call:
+        """Call it in a thread. `project` is the session's folder. Give `work` for a call that has yet to run."""
+        self.rules.refresh()
+        return assess(action, replace(self._context, cwd=cwd, project=project), self.rules.rules, work)
 
     def save_rules(self) -> None:
         if (rules := [rule.model_dump() for rule in self.rules.rules]) != self._store.preferences.rules:
@@ -185,9 +170,10 @@ class Gate:
         halt = STOPPED if session.lifecycle.is_stopped else session.budget_problem
         refusal = _refusal(session, call)
         must_wait = (call.user_rule and call.asks == "tool") or (
-            _is_gated(call, level) and not _has_rule(session, call)
+            is_gated(call, level) and not _has_rule(session, call)
         )
         if request.stage == "gate" and not (halt or refusal or must_wait):
+            self._record_pass(session, request, level)
             return Answer("pass")
         session.record_call(call, request.pid)
         if halt or refusal:
@@ -220,6 +206,18 @@ class Gate:
             if session.lifecycle.origin != "headless" and not (self.is_paired() and request.may_wait):
                 return Answer("pass")
         return self._open_card(session, request)
+
+    def _record_pass(self, session: Session, request: ApprovalRequest, level: GateLevel) -> None:
+        call = request.call
+        if call.passed is None or level == "off" or not (call.passed.note or level == "all"):
+            return
+        session.record_call(call, request.pid)
+        # The key is its own, so that a repeat of the request is judged again.
+        if not self._store.card_by_key(session, key := f"passed:{request.key}"):
+            can_undo = call.passed.can_undo and CANNOT_UNDO not in call.flags
+            card = session.new_card(call, WaitPolicy(key=key), request.pid)
+            card = card.update(turn=session.private.turns if can_undo else None)
+            session.close_card(card, "passed", call.passed.by, call.passed.note[:2000])
 
     def _record_ruling(
         self,

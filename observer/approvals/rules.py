@@ -1,50 +1,148 @@
-"""The user's own rules, from rules.toml in Pulse's config folder. No project file is ever read."""
+"""The user's own rules, and what each covers. `wait` and `deny` match generously, and `allow` strictly."""
 
+import json
 import os
 import re
-import threading
-import tomllib
-from collections.abc import Iterable, Mapping, Sequence
+import shlex
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
-from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from observer.checkpoints.project import is_within
 from observer.model.calls import Call
-from relay.protocol.errors import describe_fault
-
-MAX_BYTES = 200_000
+from observer.risk.effects import FileEffect
+from observer.risk.findings import Part, Step
+from observer.risk.words import UNKNOWN
+from observer.system.text import content_hash
 
 _WORDS = re.compile(r"[^\s;&|()`'\"$]+")
-_HEADER = re.compile(r"\s*\[\[\s*rule\s*\]\]")
+
+
+def _real(path: str) -> str:
+    return os.path.realpath(os.path.expanduser(path))
 
 
 class UserRule(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
-    action: Literal["wait", "deny"]
+    action: Literal["allow", "wait", "deny"]
     command: str | None = Field(default=None, pattern=r"\S")
     path: str | None = Field(default=None, pattern=r"\S")
     tool: str | None = Field(default=None, pattern=r"\S")
+    folder: str | None = None
+    exact: bool = False
+    """Nothing is a pattern, the command has no further arguments, and it runs in `folder` itself."""
     reason: str = Field(default="", max_length=200)
 
     @model_validator(mode="after")
-    def _has_a_subject(self) -> "UserRule":
+    def _is_complete(self) -> "UserRule":
         if not (self.command or self.path or self.tool):
             raise ValueError("it needs a command, a path or a tool")
+        if self.folder is not None and not re.fullmatch(r"(/|~/|~$)[^\0]*", self.folder):
+            raise ValueError("its folder must start with / or ~/")
+        if self.exact and self.action != "allow":
+            raise ValueError("only an allow rule can be exact")
+        if self.action == "allow":
+            shlex.split(self.command or "")
         return self
 
-    def describe(self) -> str:
-        subject = ", ".join(f"`{part}`" for part in (self.tool, self.command, self.path) if part)
-        return f"{self.action} {subject}" + (f" ({self.reason})" if self.reason else "")
+    @property
+    def id(self) -> str:
+        return content_hash(self.model_dump())
 
-    def covers(self, call: Call, programs: Sequence[Sequence[str]]) -> bool:
+    def subject(self) -> str:
+        named = ", ".join(f"`{part}`" for part in (self.tool, self.command, self.path) if part)
+        return "exactly " * self.exact + named + (f" in {self.folder}" if self.folder else "")
+
+    def describe(self) -> str:
+        return f"{self.action} {self.subject()}" + (f" ({self.reason})" if self.reason else "")
+
+    def as_toml(self) -> str:
+        fields = self.model_dump(exclude_defaults=True).items()
+        return "[[rule]]\n" + "".join(
+            f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in fields
+        )
+
+    # `wait` and `deny`
+
+    def covers(self, call: Call, programs: Sequence[Sequence[str]], cwd: str) -> bool:
         return (
             (self.tool is None or fnmatchcase(call.tool, self.tool))
             and (self.command is None or any(_runs(self.command.split(), argv) for argv in programs))
             and (self.path is None or _reaches(self.path, call))
+            and (self.folder is None or _acts_in(_real(self.folder), call, cwd))
         )
+
+    # `allow`
+
+    def lifts(
+        self,
+        tool: str,
+        part: Part,
+        project: str,
+        steps: Sequence[Step],
+        step: Step | None,
+        paths: Sequence[str],
+    ) -> bool:
+        """For one thing that `part` does. `paths` are the files that it takes, and `steps` those of the whole call."""
+        if self.action != "allow" or not (self.tool is None or fnmatchcase(tool, self.tool)):
+            return False
+        if self.path is not None and not (paths and all(self._holds(path, project) for path in paths)):
+            return False
+        named = [each for each in part.lineage() if self._is_in_folder(each.cwd) and self._names(each)]
+        is_unknown = step is not None and isinstance(step.effect, FileEffect) and not paths
+        stays_inside = self.folder is None or (
+            not is_unknown and all(is_within(path, _real(self.folder)) for path in paths)
+        )
+        if self.command is None:
+            return self._is_in_folder(part.cwd) and (stays_inside or self.path is not None)
+        if named != [part] or step is None:
+            return bool(named)
+        # `rm -rf build` does not cover the `src` of `rm -rf build src`, nor `rm -rf` what lies outside the folder.
+        spelt = part.argv[: len(shlex.split(self.command))]
+        if any(word in spelt for each in steps if each.part is part for word in each.words):
+            return all(word in spelt for word in step.words)
+        return stays_inside
+
+    def _is_in_folder(self, cwd: str) -> bool:
+        if self.folder is None or UNKNOWN in cwd:
+            return self.folder is None
+        folder, cwd = _real(self.folder), os.path.realpath(cwd)
+        return cwd == folder if self.exact and self.command else is_within(cwd, folder)
+
+    def _names(self, part: Part) -> bool:
+        """The rule's words are the first of the part's."""
+        if self.command is None or part.is_remote:
+            return False
+        (program, *words), (given, *arguments) = shlex.split(self.command), part.argv
+        if len(arguments) < len(words) or (self.exact and len(arguments) > len(words)):
+            return False
+        if "/" in program and UNKNOWN not in part.cwd + given:
+            start = _real(self.folder) if self.folder else part.cwd
+            program, given = (
+                _real(os.path.join(start, os.path.expanduser(program))),
+                _real(os.path.join(part.cwd, given)),
+            )
+        return program == given and all(map(self._fits, arguments, words))
+
+    def _fits(self, argument: str, word: str) -> bool:
+        word = os.path.expanduser(word)
+        if self.exact or UNKNOWN in argument or ".." in argument.split("/"):
+            return argument == word
+        return argument.rstrip("/") == word.rstrip("/") or fnmatchcase(argument, word)
+
+    def _holds(self, path: str, project: str) -> bool:
+        """A relative pattern starts at the rule's folder, or else at the session's."""
+        start = _real(self.folder) if self.folder else project
+        pattern = _real(os.path.join(start, os.path.expanduser(self.path or "").removesuffix("/**")))
+        return path == pattern or (not self.exact and fnmatchcase(f"{path}/", f"{pattern}/*"))
+
+
+def _acts_in(folder: str, call: Call, cwd: str) -> bool:
+    places = {cwd, *(finding.part.cwd for finding in call.rating.findings), *call.rating.named}
+    return any(is_within(os.path.realpath(path), folder) for path in places if UNKNOWN not in path)
 
 
 def _runs(words: list[str], argv: Sequence[str]) -> bool:
@@ -70,78 +168,15 @@ def _reaches(pattern: str, call: Call) -> bool:
     return above or any(map(is_covered, call.rating.named))
 
 
-class _File(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
-    rule: list[UserRule] = []
-
-
-def parse(text: str) -> list[UserRule]:
-    """Raises ValueError, naming the line."""
-    try:
-        return _File.model_validate(tomllib.loads(text)).rule
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    except tomllib.TOMLDecodeError as error:
-        raise ValueError(str(error).replace("end of document", f"line {len(text.splitlines())}")) from None
-    except ValidationError as error:
-        # A misspelt key also makes one go missing, and the misspelling is the cause.
-        fault = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
-        name = f"`{fault['loc'][-1]}`" if isinstance(fault["loc"][-1], str) else "the rule"
-        raise ValueError(f"{describe_fault(fault, name)} (at line {_line_of(text, fault['loc'])})") from None
-
-
-def _line_of(text: str, place: tuple[int | str, ...]) -> int:
-    lines = text.split("\n")
-    headers = [number for number, line in enumerate(lines) if _HEADER.match(line)]
-    start, end = 0, len(lines)
-    if len(place) > 1 and isinstance(place[1], int) and place[1] < len(headers):
-        start, end = [*headers, end][place[1] : place[1] + 2]
-    key = re.compile(rf"[\s\[\"']*{re.escape(str(place[-1]))}\b")
-    return next((number for number in range(start, end) if key.match(lines[number])), start) + 1
-
-
-class RulesFile:
-    """Reading blocks. The journal keeps the last good rules, so a mistake loosens nothing after a restart."""
-
-    def __init__(self, path: Path, last_good: Iterable[Mapping[str, object]]) -> None:
-        self._path = path
-        self._lock = threading.Lock()
-        self._stamp: object = None
-        self.rules = [UserRule.model_validate(rule) for rule in last_good]
-        self.problems: list[str] = []
-        self.refresh()
-
-    def refresh(self) -> None:
-        with self._lock:
-            self._reload()
-
-    def _reload(self) -> None:
-        try:
-            found = os.stat(self._path) if os.path.lexists(self._path) else None
-            stamp = (found.st_ctime_ns, found.st_size) if found else "missing"
-            if stamp == self._stamp:
-                return
-            self._stamp = stamp
-            if found and found.st_size > MAX_BYTES:
-                raise ValueError(f"it is larger than {MAX_BYTES:,} bytes")
-            rules = parse(self._path.read_text("utf-8-sig")) if found else []
-        except (OSError, ValueError) as error:
-            self.problems = [f"{self._path} was refused: {error}. The last good rules stay in force."]
-            return
-        self.rules, self.problems = rules, []
-
-    def match(self, call: Call) -> UserRule | None:
-        """A denial wins."""
-        self.refresh()
-        found = [rule for rule in self.rules if rule.covers(call, call.rating.programs)]
-        if not found and self.rules and call.kind == "command" and call.rating.level == "destructive":
-            # Shell text that could not be parsed may still spell the command out. That is enough to wait.
-            words = _WORDS.findall(call.body[:20_000])
-            guesses = [(os.path.basename(word), *words[n + 1 : n + 30]) for n, word in enumerate(words)]
-            found = [
-                rule.model_copy(update={"action": "wait"})
-                for rule in self.rules
-                if rule.covers(call, guesses)
-            ]
-        return min(found, key=lambda rule: rule.action != "deny", default=None)
+def restriction(rules: Iterable[UserRule], call: Call, cwd: str) -> UserRule | None:
+    """The `wait` or `deny` rule that covers the call. A denial wins."""
+    rules = [rule for rule in rules if rule.action != "allow"]
+    found = [rule for rule in rules if rule.covers(call, call.rating.programs, cwd)]
+    if not found and rules and call.kind == "command" and call.rating.level == "destructive":
+        # Shell text that could not be parsed may still spell the command out. That is enough to wait.
+        words = _WORDS.findall(call.body[:20_000])
+        guesses = [(os.path.basename(word), *words[n + 1 : n + 30]) for n, word in enumerate(words)]
+        found = [
+            rule.model_copy(update={"action": "wait"}) for rule in rules if rule.covers(call, guesses, cwd)
+        ]
+    return min(found, key=lambda rule: rule.action != "deny", default=None)

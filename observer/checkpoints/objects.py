@@ -76,6 +76,19 @@ def look_at(path: str) -> os.stat_result | None:
     return status if stat.S_IFMT(status.st_mode) in (stat.S_IFREG, stat.S_IFLNK, stat.S_IFDIR) else None
 
 
+def _content(path: str) -> bytes:
+    return os.fsencode(os.readlink(path)) if os.path.islink(path) else Path(path).read_bytes()
+
+
+def _blob(content: bytes) -> tuple[bytes, str]:
+    whole = b"blob %d\0" % len(content) + content
+    return whole, hashlib.sha1(whole, usedforsecurity=False).hexdigest()
+
+
+def oid_at(path: str) -> str:
+    return _blob(_content(path))[1]
+
+
 def joined(paths: Iterable[str]) -> bytes:
     return b"".join(os.fsencode(path) + b"\0" for path in paths)
 
@@ -88,6 +101,7 @@ def split(output: bytes) -> list[str]:
 class Git:
     environment: Mapping[str, str]
     cwd: str
+    seconds: float = GIT_SECONDS
 
     def start(self, *arguments: str) -> "subprocess.Popen[bytes]":
         pipe = subprocess.PIPE
@@ -98,14 +112,15 @@ class Git:
         except OSError as error:
             raise PulseError("failed", f"Cannot run git: {error}") from None
 
-    @staticmethod
-    def finish(process: "subprocess.Popen[bytes]", given: bytes = b"", good: Iterable[int] = (0,)) -> bytes:
+    def finish(
+        self, process: "subprocess.Popen[bytes]", given: bytes = b"", good: Iterable[int] = (0,)
+    ) -> bytes:
         try:
-            output, said = process.communicate(given, GIT_SECONDS)
+            output, said = process.communicate(given, self.seconds)
         except subprocess.TimeoutExpired:
             process.kill()
             process.communicate()
-            raise PulseError("failed", f"git took more than {GIT_SECONDS} seconds") from None
+            raise PulseError("failed", f"git took more than {self.seconds:.0f} seconds") from None
         if process.returncode not in good:
             raise PulseError("failed", f"git failed: {said.decode(errors='replace').strip()[-300:]}")
         return output
@@ -161,8 +176,7 @@ class Objects:
         return Git({**fixed, **{key: str(value) for key, value in places.items()}, **more}, cwd or str(own))
 
     def add(self, content: bytes) -> str:
-        whole = b"blob %d\0" % len(content) + content
-        oid = hashlib.sha1(whole, usedforsecurity=False).hexdigest()
+        whole, oid = _blob(content)
         path = self._objects / oid[:2] / oid[2:]
         if not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -185,9 +199,7 @@ class Objects:
             return version(status.st_mode)
         if not can_save(path, status):
             return unsaved(status)
-        is_link = stat.S_ISLNK(status.st_mode)
-        content = os.fsencode(os.readlink(path)) if is_link else Path(path).read_bytes()
-        return version(status.st_mode, self.add(content))
+        return version(status.st_mode, self.add(_content(path)))
 
     def _merge(self, ours: Version, base: Version, theirs: Version) -> str | None:
         """The OID of a three-way merge of text. None on a conflict."""

@@ -29,6 +29,7 @@ from observer.checkpoints.objects import (
     oid_of,
     split,
 )
+from observer.checkpoints.regenerable import BUILD_OUTPUT, CACHES
 from observer.system.text import content_hash
 from relay.protocol.errors import PulseError
 
@@ -41,12 +42,6 @@ RECENT_SECONDS = 2
 TICK_SECONDS = 0.012
 MAX_PATHSPECS = 50
 PACK_FROM = 200
-# Tools make these again. They are left out of a folder without git, and not saved from an ignored one's deletion.
-CACHES = """
-    node_modules .venv venv __pycache__ .mypy_cache .pytest_cache .ruff_cache .tox .gradle .next .nuxt .turbo
-    .parcel-cache .svelte-kit .DS_Store
-""".split()  # noqa: SIM905
-_OUTPUT = ("dist", "build", "target", "coverage", ".cache")
 
 
 class TooLarge(PulseError):
@@ -91,7 +86,7 @@ class Tree(BaseModel):
 def is_cache(name: str, tree: Tree) -> bool:
     """For an ignored path, relative to the root: whether a tool can make it again. A `build` may hold sources."""
     return any(
-        (part := os.path.basename(each)) in CACHES or (part in _OUTPUT and each not in tree.folders)
+        (part := os.path.basename(each)) in CACHES or (part in BUILD_OUTPUT and each not in tree.folders)
         for each in above(name)
     )
 

@@ -49,10 +49,19 @@ def is_repository(folder: str) -> bool:
     return os.path.lexists(os.path.join(folder, ".git"))
 
 
-def is_linked_worktree(folder: str) -> bool:
+def main_worktree(folder: str) -> str:
+    """For a linked worktree, the folder that holds its repository. For any other folder, itself."""
     with contextlib.suppress(OSError), open(os.path.join(folder, ".git"), "rb") as file:
-        return os.path.basename(os.path.dirname(file.read(4096).strip())) == b"worktrees"
-    return False
+        shared, name = os.path.split(
+            os.path.dirname(os.fsdecode(file.read(4096).strip().removeprefix(b"gitdir: ")))
+        )
+        if name == "worktrees":
+            return os.path.realpath(os.path.join(folder, shared.removesuffix("/.git")))
+    return folder
+
+
+def is_linked_worktree(folder: str) -> bool:
+    return main_worktree(folder) != folder
 
 
 def top_of(folder: str, home: str) -> str | None:

@@ -1,16 +1,14 @@
 """What a call says it will change, and the part of that which lies outside the checkpoint and must be saved first."""
 
-import glob
 import os
-import re
 import stat
 import tempfile
 from collections.abc import Collection, Iterator
-from fnmatch import fnmatchcase
 
 from observer.checkpoints import objects
 from observer.checkpoints.objects import ABSENT, Objects, Version, look_at
-from observer.checkpoints.project import CACHES, Change, Project, above, is_cache, is_within
+from observer.checkpoints.project import Change, Project, above, is_cache, is_within
+from observer.checkpoints.regenerable import CACHES
 from observer.model.calls import Call
 from observer.risk.words import UNKNOWN
 
@@ -18,10 +16,6 @@ from observer.risk.words import UNKNOWN
 MAX_FILES = 10_000
 MAX_BYTES = 200_000_000
 MAX_TARGETS = 2000
-MAX_SEARCHED = 200_000
-_BY_NAME = re.compile(
-    r"([^-\0][^\0]*\0)?(-type\0.\0)?-name\0[\w*?.~-]+\0(-type\0.\0)?(-delete|-exec\0rm\0(-\w+\0)?\{\}\0[+;])"
-)
 # They change nothing but what their arguments name.
 _PLAIN = """
     : [ cat cd chmod cp date echo exit false grep head ln ls mkdir mv printf pwd rm rmdir sleep tail tee test touch true
@@ -71,55 +65,12 @@ def named_by(call: Call) -> list[str]:
     for path in [path for path in given if UNKNOWN not in path][:MAX_TARGETS]:
         folder, name = os.path.split(path)
         found += [os.path.join(os.path.realpath(folder), name), os.path.realpath(path)]
-    return list(dict.fromkeys(found))
-
-
-def _found_in(folder: str, call: Call) -> list[str]:
-    """What a lone `find FOLDER -name PATTERN` can reach there. For any other call, the whole folder."""
-    match call.rating.programs:
-        case [["find", *words]] | [["find", *words], ["rm", *_]] if _is_by_name(words):
-            pattern = words[words.index("-name") + 1]
-        case _:
-            return [folder]
-    found, seen = [folder] * fnmatchcase(os.path.basename(folder), pattern), 0
-    for parent, folders, files in os.walk(folder):
-        found += [f"{parent}/{name}" for name in (*folders, *files) if fnmatchcase(name, pattern)]
-        folders[:] = [name for name in folders if name != ".git" and name not in CACHES]
-        if (seen := seen + 1 + len(files)) > MAX_SEARCHED or len(found) > MAX_TARGETS:
-            return [folder]
-    return found
-
-
-def _is_by_name(words: list[str]) -> bool:
-    return UNKNOWN not in "".join(words) and bool(_BY_NAME.fullmatch("\0".join(words)))
+    return list(dict.fromkeys([*found, *call.at_risk[:MAX_TARGETS]]))
 
 
 def at_risk(call: Call) -> list[str]:
-    """The named paths with their globs expanded and, for a destructive call, the folders that hold unknown ones."""
-    found: list[str] = []
-    names: dict[str, list[str]] = {}
-    for target in named_by(call):
-        if call.kind != "command" or not glob.has_magic(target) or os.path.lexists(target):
-            found.append(target)
-            continue
-        folder, pattern = os.path.split(target)
-        # `mv from/* to` names `to/*`, which will also match what `from/*` matches now.
-        arriving = [f"{folder}/{name}" for name in names.get(pattern, ()) if not glob.has_magic(folder)]
-        matches = glob.glob(target)[:MAX_TARGETS]
-        names.setdefault(pattern, [os.path.basename(path) for path in matches])
-        found += matches + arriving
-    if call.rating.level == "destructive":
-        starts = (path.partition(UNKNOWN)[0] for path in call.rating.altered if UNKNOWN in path)
-        folders = {os.path.realpath(folder) for folder in map(os.path.dirname, starts) if folder.strip("/")}
-        found += [path for folder in sorted(folders) for path in _found_in(folder, call)]
-    # Copying or moving into a folder puts at risk only what has the same name there, which is listed too.
-    removed = {os.path.realpath(path) for path in call.rating.deletes}
-    filled = {os.path.realpath(path) for path in call.rating.writes if os.path.isdir(path)} - removed
-    # That is not so for `cp -r folder/. other`, and for rsync's `folder/`.
-    copies = (words[:-1] for name, *words in call.rating.programs if name in ("cp", "rsync"))
-    if any(word.endswith(("/.", "/")) or word == "." for words in copies for word in words):
-        filled = set()
-    return [path for path in dict.fromkeys(found) if path not in filled or call.rating.level == "destructive"]
+    """Real paths, without globs."""
+    return call.at_risk if call.kind == "command" else named_by(call)
 
 
 def _is_regenerable(path: str, project: Project) -> bool:

@@ -22,6 +22,7 @@ from observer.checkpoints.objects import look_at
 from observer.checkpoints.project import TICK_SECONDS, TooLarge
 from observer.checkpoints.vault import Key, Vault
 from observer.checkpoints.windows import HEARD_LATE_SECONDS, Watched, Windows
+from observer.checkpoints.work import Record
 from observer.journal.store import Changes, Store
 from observer.model import task
 from observer.model.calls import Call
@@ -61,6 +62,13 @@ class _Turn:
     baseline: asyncio.Task[None]
     roots: set[str] = field(default_factory=set)
     """Where it has made a changing call."""
+
+
+def _cannot_undo(call: Call) -> None:
+    """The look at the disk has mostly seen it coming, and then its stakes say which part it is."""
+    if all(stake.undo for stake in call.stakes) and CANNOT_UNDO not in call.flags:
+        call.flags = [*call.flags, CANNOT_UNDO]
+        call.stakes = [stake.model_copy(update={"undo": False}) for stake in call.stakes]
 
 
 def _pause(session: Session, window: Window, folder: _Folder) -> float:
@@ -139,7 +147,22 @@ class Checkpoints:
         """A later request about a call shows what the first found."""
         twins = (each.call for key, each in self._windows.calls.items() if key[0] == session.id)
         is_large = any(CANNOT_UNDO in twin.flags for twin in twins if twin.fingerprint == call.fingerprint)
-        call.flags = call.flags + [CANNOT_UNDO] * (is_large and CANNOT_UNDO not in call.flags)
+        if is_large:
+            _cannot_undo(call)
+
+    async def record_of(self, session: Session, whole: bool) -> Record:
+        """For `Work`."""
+        if session.lifecycle.live:
+            await asyncio.shield(self._turn_of(session).baseline)
+        vault, root = self.vault, session.view.checkpoints.root
+        if root is None or self._folders[root].problem:
+            return Record()
+        project = await vault.run(partial(vault.project, root))
+        record = Record(root, project.is_ignored, vault.private, calls=list(self._windows.ran[session.id]))
+        if whole:
+            await self.settle(session)
+            await vault.run(partial(record.read_log, vault.log, session.id))
+        return record
 
     async def before_approved(self, session: Session) -> None:
         """The files may have changed while a card waited, so what its call would destroy is saved again."""
@@ -283,7 +306,7 @@ class Checkpoints:
             if any(version.startswith("?") for version in window.saved.values()) or targets.is_unsaved(
                 call, at_risk, project
             ):
-                call.flags = list(dict.fromkeys([*call.flags, CANNOT_UNDO]))
+                _cannot_undo(call)
             window.start = time.time()
         vault.log.open_window(key[1], window)
         return True
@@ -458,6 +481,8 @@ class Checkpoints:
             gone -= {session.id for session in store.loaded()}
             busy = {session.id for session in store.live() if session.lifecycle.is_busy}
             roots = {root for session in store.loaded() if (root := session.view.checkpoints.root)}
+            for name in gone:
+                self._windows.ran.pop(name, None)
             self._turns = {name: turn for name, turn in self._turns.items() if name in busy}
             for session in filter(None, map(store.find, await vault.collect(gone, busy, roots))):
                 with store.best_effort():

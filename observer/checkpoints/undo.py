@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from observer.checkpoints import objects
 from observer.checkpoints.log import Row, Write
 from observer.checkpoints.objects import ABSENT, Objects, Version, is_folder, is_saved, mode_of, oid_of
-from observer.checkpoints.project import CACHES, above
+from observer.checkpoints.project import above
+from observer.checkpoints.regenerable import CACHES
 from observer.system.text import content_hash
 
 Step = tuple[Version, Version]

@@ -3,6 +3,7 @@
 import math
 import re
 import time
+from collections import defaultdict, deque
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ RESULT_LATE_SECONDS = 1
 FORMATTER_SECONDS = 5
 KEPT_SECONDS = 120
 RECORDING_SECONDS = 30
+MAX_REMEMBERED = 1000
 # Added to a call's id, for the window of what it has left running.
 _DETACHED = "&"
 _DETACHES = re.compile(r"(?<![&>|<])&(?![^\s);'\"])|\b(nohup|setsid|disown)\b")
@@ -42,6 +44,10 @@ class Windows:
         """`on_backdated` is told of a window that turns out to have opened a moment ago."""
         self.by_call: dict[Key, Window] = {}
         self.calls: dict[Key, Watched] = {}
+        self.ran: defaultdict[str, deque[tuple[float, float]]] = defaultdict(
+            lambda: deque(maxlen=MAX_REMEMBERED)
+        )
+        """By session: when its latest calls began and ended."""
         self._on_backdated = on_backdated
 
     def of(self, session: Session) -> dict[Key, Window]:
@@ -112,6 +118,7 @@ class Windows:
         if status == "denied" or window.is_paused:
             window.start, window.saved, window.watched = math.inf, {}, []
             return None
+        self.ran[key[0]] += [(max(window.start, window.certain_from), now)] * window.is_certain
         window.named_until = now + FORMATTER_SECONDS * (not window.is_command)
         call = watched.call if watched else None
         if (

@@ -6,13 +6,13 @@ import sys
 import click
 
 from observer import VERSION
-from observer.cli import cards, changes, devices, follow_ups, lifecycle, output, sessions, tasks, usage
+from observer.cli import cards, changes, devices, follow_ups, lifecycle, output, rules, sessions, tasks, usage
 from relay.protocol.errors import PulseError
 
 _SECTIONS = {
     "Switching on and off": lifecycle.COMMANDS,
     "Devices": devices.COMMANDS,
-    "Approvals": cards.COMMANDS,
+    "Approvals": cards.COMMANDS + rules.COMMANDS,
     "Sessions": sessions.COMMANDS + usage.COMMANDS,
     "Starting and steering": tasks.COMMANDS,
     "Changes": changes.COMMANDS,

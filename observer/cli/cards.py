@@ -8,11 +8,12 @@ import click
 
 from observer.cli import output
 from observer.cli.lookup import gate_problem, observer, session_id, whole_text
+from observer.cli.rules import stake_lines
 from observer.system.paths import Paths
 
 GATE_LEVELS = {
     "off": "Pulse blocks no calls. The agent's own permission prompts still go to your phone.",
-    "risky": "Destructive calls wait for your approval.",
+    "risky": "Calls that would lose something wait for your approval.",
     "all": "Every call that is not read-only waits for your approval.",
 }
 
@@ -30,7 +31,8 @@ def show_card(card: dict[str, Any]) -> None:
         for option in question["options"]
     ]
     lines = [
-        card["reason"],
+        card["reason"] * (not card["stakes"] or card["reason"].startswith("Your rule")),
+        *stake_lines(card["stakes"]),
         preview["path"],
         *preview["flags"],
         textwrap.indent(whole_text(card["session"], preview["body"]), "| "),
@@ -79,16 +81,30 @@ def _decide(card: dict[str, Any], **decision: object) -> None:
 @click.option(
     "--continue", "late", is_flag=True, help="If it has expired, approve it once and wake the agent."
 )
-def approve(card: str, answers: tuple[str, ...], always: bool, late: bool) -> None:
+@click.option(
+    "--allow",
+    type=click.Choice(["here", "everywhere"]),
+    help="Also add a rule to rules.toml that lets this through from now on. It is shown first.",
+)
+@click.option("--message", "-m", default="", help="A note for the agent.")
+def approve(
+    card: str, answers: tuple[str, ...], always: bool, late: bool, allow: str | None, message: str
+) -> None:
     """Approve a request that `pulse pending` lists."""
-    if late and always:
-        raise click.UsageError("--continue approves the call once, so it does not go with --always.")
+    if late and (always or allow or message):
+        raise click.UsageError(
+            "--continue approves the call once, so it does not go with --always, --allow or -m."
+        )
     found = observer().command("card", card=card)
     if late and found["status"] == "expired":
         observer().command("continue", session=found["session"], card=card, digest=found["digest"])
         output.say(f"Approved the {found['tool']} call once, and told the agent to continue.")
-    else:
-        _decide(found, approve=True, answers=answers, always=always)
+        return
+    scope = allow and {"here": "in_folder"}.get(allow, allow)
+    if scope and found["offer"]:
+        output.say(found["offer"][scope])
+        click.confirm("Add this to rules.toml?", abort=True)
+    _decide(found, approve=True, answers=answers, always=always, allow=scope, note=message)
 
 
 @click.command()

@@ -1,25 +1,56 @@
 """Commands that decide, stop, or change a setting of the machine."""
 
+import asyncio
+
 from observer.agents.emergency_stop import EmergencyStop
 from observer.approvals.gate import Gate
 from observer.commands.dispatch import Deferred, Sender
+from observer.commands.sessions import SessionCommands
 from observer.journal.store import Store
 from observer.model.session import Session
 from relay.protocol import commands, results
 from relay.protocol.cards import Card
+from relay.protocol.errors import PulseError
 
 
 class ControlCommands:
-    def __init__(self, store: Store, gate: Gate, emergency_stop: EmergencyStop) -> None:
+    def __init__(
+        self, store: Store, gate: Gate, emergency_stop: EmergencyStop, sessions: SessionCommands
+    ) -> None:
         self._store = store
         self._gate = gate
         self._stop = emergency_stop
+        self._sessions = sessions
 
-    def decide(self, decision: commands.Decide, sender: Sender) -> Card:
+    def decide(self, decision: commands.Decide, sender: Sender) -> Card | Deferred:
         approval = self._gate.decide(decision, sender.name, sender.device, sender.passkey)
+        card, session = approval.card, self._store.get(decision.session)
         if decision.stop and not decision.approve:
-            self._stop.stop([self._store.get(decision.session)], sender.name, sender.device)
-        return approval.card
+            self._stop.stop([session], sender.name, sender.device)
+        if decision.approve and decision.note.strip():
+            self._sessions.post_note(session, decision.note, sender)
+
+        async def add_rules() -> Card:
+            try:
+                await asyncio.to_thread(self._gate.rules.add, getattr(card.offer, decision.allow or ""))
+            except PulseError as error:
+                raise PulseError(
+                    "failed", f"The call is approved, but no rule was added. {error.message}"
+                ) from None
+            return card
+
+        return Deferred(add_rules, card) if decision.allow else card
+
+    async def rules(self, *_: object) -> results.UserRules:
+        await asyncio.to_thread(self._gate.rules.refresh)
+        return self._gate.rules.listing()
+
+    def remove_rule(self, command: commands.RemoveRule, _: Sender) -> Deferred:
+        async def remove() -> results.UserRules:
+            await asyncio.to_thread(self._gate.rules.remove, command.rule)
+            return self._gate.rules.listing()
+
+        return Deferred(remove)
 
     def stop(self, command: commands.Stop, sender: Sender) -> Deferred:
         everything = command.session is None

@@ -70,7 +70,7 @@ def _count(history: History, session_id: str, after: int, usage: Usage, needs: s
                         failures.append(f"{one_line(summary, 80)}: {one_line(event.output.text)}")
                     for touch in (touch for touch in event.files if touch.operation != "read"):
                         files[touch.path] = net_operation(files.pop(touch.path, None), touch.operation)
-                case events.Decision():
+                case events.Decision() if event.outcome != "passed":
                     decisions.append(
                         f"{event.outcome.capitalize()} by {event.by}: {event.summary or event.tool}"
                     )

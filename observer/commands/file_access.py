@@ -9,7 +9,8 @@ from dataclasses import dataclass
 
 from observer.checkpoints import repository
 from observer.checkpoints.objects import Git, Objects, joined, look_at, split
-from observer.checkpoints.project import CACHES, above, is_within
+from observer.checkpoints.project import above, is_within
+from observer.checkpoints.regenerable import CACHES
 from observer.system.paths import Paths
 from relay.protocol.errors import PulseError
 

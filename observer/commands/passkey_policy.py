@@ -30,7 +30,14 @@ class PasskeyPolicy:
 
     def decide(self, decision: c.Decide) -> bool:
         card = self._store.card(decision.card).card
-        return decision.approve and (decision.always or card.risk == "destructive" or card.widens)
+        is_wide = decision.always or bool(decision.allow) or card.risk == "destructive" or card.widens
+        has_note = bool(decision.note.strip())
+        return decision.approve and (
+            is_wide or (has_note and self._gets_round_gate(self._store.get(card.session), decision.note))
+        )
+
+    def remove_rule(self, command: c.RemoveRule) -> bool:
+        return not any(rule.id == command.rule and rule.action == "allow" for rule in self._gate.rules.rules)
 
     def approve_late(self, command: c.Continue) -> bool:
         card = self._store.card(command.card).card

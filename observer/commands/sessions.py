@@ -122,6 +122,11 @@ class SessionCommands:
             session.inbox.stall(UNFINISHED[session.view.state])
         return queued
 
+    def post_note(self, session: Session, text: str, sender: Sender) -> None:
+        """What the user wrote along with an approval."""
+        name = sender.command_id or uuid.uuid4().hex
+        self._post(session, InboxMessage(id=name, sender=sender.name, from_user=True, text=text), sender)
+
     async def prepare_task(
         self, task: commands.Task | commands.Start, images: list[str], sender: Sender
     ) -> Callable[[str], results.Queued]:

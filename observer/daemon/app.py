@@ -20,8 +20,9 @@ from pydantic import BaseModel
 from observer import VERSION
 from observer.agents.emergency_stop import EmergencyStop
 from observer.agents.registry import Agents
+from observer.approvals.assess import path_context
 from observer.approvals.gate import Gate
-from observer.approvals.rules import RulesFile
+from observer.approvals.rules_file import RulesFile
 from observer.checkpoints.tracker import Checkpoints
 from observer.checkpoints.vault import Vault
 from observer.commands import registry
@@ -60,10 +61,9 @@ from observer.journal import database, space
 from observer.journal.store import Store
 from observer.launch import STARTED_BY_SERVICE, Launch
 from observer.model import lifecycle as life
-from observer.risk import PathContext
 from observer.system import atomic
 from observer.system.lineage import Lineage
-from observer.system.paths import PACKAGE, SOCKET, Paths, claude_folder
+from observer.system.paths import SOCKET, Paths
 from observer.system.tasks import Tasks, run_query
 from observer.system.uploads import Uploads
 from observer.workers.manager import Workers
@@ -84,19 +84,6 @@ class _FolderChange(BaseModel):
     remove: list[str] = []
 
 
-def _path_context(paths: Paths) -> PathContext:
-    settings = [claude_folder() / name for name in ("settings.json", "settings.local.json")]
-    # With this password, a command could answer OpenCode's prompts itself.
-    service = (
-        Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
-        / "opencode"
-        / "service.json"
-    )
-    guarded = [paths.state, paths.config, PACKAGE / "hooks", *settings, service]
-    protected = tuple({str(form) for path in guarded for form in (path, path.resolve())})
-    return PathContext(cwd="/", home=str(Path.home()), protected=protected)
-
-
 def _keep_reserve(paths: Paths) -> None:
     with contextlib.suppress(OSError):
         if not paths.reserve.exists() and shutil.disk_usage(paths.state).free > 4 * RESERVE_BYTES:
@@ -115,11 +102,11 @@ class Observer:
         self.tasks, self._uploads = tasks, uploads = Tasks(), Uploads(paths.state)
         self._workers = workers = Workers(store, paths.workers)
         rules = RulesFile(paths.rules, store.preferences.rules)
-        self.gate = gate = Gate(
-            store, rules, _path_context(paths), lambda: keyring.paired, launch.approval_timeout
-        )
         self.checkpoints = checkpoints = Checkpoints(
             store, tasks, Vault(paths, launch.options.checkpoint_mb * 1e6)
+        )
+        self.gate = gate = Gate(
+            store, rules, checkpoints, path_context(paths), lambda: keyring.paired, launch.approval_timeout
         )
         self.agents = agents = Agents(store, gate, workers, tasks, paths, checkpoints)
         lineage = Lineage(paths.lineage)
@@ -141,7 +128,7 @@ class Observer:
         diffs, own_files = RecentDiffs(clock), OwnFiles(paths, self._secrets)
         follow_ups, changes = FollowUps(store, sessions), ChangeCommands(store, checkpoints, diffs, own_files)
         specs = registry.build(
-            ControlCommands(store, gate, stop),
+            ControlCommands(store, gate, stop, sessions),
             sessions,
             follow_ups,
             JobCommands(store, agents),

@@ -41,7 +41,7 @@ class HookStateFiles:
         limited = [each for each in live if any(each.id in named for named in limits.values())]
         content = {
             "paired": self._gate.is_paired(),
-            "rules": bool(self._gate.rules.rules),
+            "rules": any(rule.action != "allow" for rule in self._gate.rules.rules),
             "level": self._store.preferences.gate,
             "processes": {
                 str(process.pid): each.id for each in limited for process in each.lifecycle.process_ids

@@ -76,6 +76,8 @@ class Approval(Frozen):
     cwd: str = ""
     stamps: dict[str, str] = {}
     """The call's `stamps`."""
+    turn: int | None = None
+    """For a call that passed: the turn whose undo takes it back."""
     verdict: Verdict | None = None
     device: str | None = None
     passkey: bool = False
@@ -105,6 +107,8 @@ class Approval(Frozen):
             _check_answer(question, answer)
         if decision.always and not (decision.approve and self.rule):
             raise PulseError("invalid", "This card offers no rule to always allow")
+        if decision.allow and not (decision.approve and card.offer):
+            raise PulseError("invalid", "This card offers no rule for rules.toml")
         said = f" They said: {decision.note}" if decision.note else ""
         verdict = Verdict(
             approve=decision.approve,
@@ -126,4 +130,6 @@ class Approval(Frozen):
                 return f"This card is gone: {card.note}"
             case "sent", _:
                 return f"This card was already answered by {card.by}"
+            case "passed", _:
+                return "This call passed the gate, and never waited"
         return f"This card was already {card.status} by {card.by}"

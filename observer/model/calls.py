@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from observer.risk import Rating
+from observer.risk import Level, Rating
 from observer.system.text import content_hash
 from relay.protocol.base import Model
-from relay.protocol.cards import Question
+from relay.protocol.cards import Question, RuleOffer, Stake
 from relay.protocol.events import ToolKind, Touch
 from relay.protocol.state import Rule
 
@@ -48,6 +48,15 @@ class Action(Model):
     subagent: str | None = None
 
 
+@dataclass(frozen=True)
+class Passed:
+    """Why the gate lets a call through that deletes or overwrites."""
+
+    by: str
+    note: str
+    can_undo: bool
+
+
 @dataclass
 class Call:
     id: str
@@ -78,6 +87,13 @@ class Call:
     """Every file that it edits is inside the session's folder, with links followed."""
     user_rule: tuple[Literal["wait", "deny"], str] | None = None
     """The rule in rules.toml that covers it: the action, and the rule in words."""
+    stakes: list[Stake] = field(default_factory=list)
+    offer: RuleOffer | None = None
+    passed: Passed | None = None
+    lifted_to: Level | None = None
+    """The rating of what the user's `allow` rules leave, if they lower it."""
+    at_risk: list[str] = field(default_factory=list)
+    """The real paths that a command would make, change or remove."""
     problem: str = ""
     """Why Pulse could not check it. Such a call is denied."""
     cwd: str = ""

@@ -227,6 +227,7 @@ class Session:
     def new_card(self, call: Call, wait: WaitPolicy, pid: int) -> Approval:
         now, card_id = self.clock(), secrets.token_hex(6)
         rule = call.rule if call.asks == "tool" else None
+        offer = call.offer and call.offer.in_folder
         subagent = call.subagent and self.lifecycle.subagents.get(call.subagent, ("subagent", 0))[0]
         card = Card(
             id=card_id,
@@ -237,10 +238,13 @@ class Session:
             preview=self._preview(call, LONG_INLINE),
             risk=call.rating.level,
             reason=call.rating.reason[:500],
+            stakes=call.stakes,
+            cwd=call.cwd,
+            offer=call.offer,
             widens=call.widens or call.unsandboxed,
             questions=call.questions,
             rule=rule.text if rule else None,
-            digest=content_hash(card_id, self.id, call.fingerprint, call.body, rule and rule.id),
+            digest=content_hash(card_id, self.id, call.fingerprint, call.body, rule and rule.id, offer),
             said="" if call.subagent else self.private.said[1].strip(),
             subagent=subagent and one_line(subagent, 80),
             created_at=now,
@@ -261,8 +265,8 @@ class Session:
         card = approval.card
         about = {"card": card.id, "call": card.call, "tool": card.tool, "summary": approval.summary}
         decision = {**about, "outcome": outcome, "by": by, "note": note, "subagent": approval.subagent}
-        self.add(events.Decision.model_validate(decision))
-        if approval.subagent is None:
+        self.add(events.Decision.model_validate({**decision, "turn": approval.turn}))
+        if approval.subagent is None and outcome != "passed":
             self.private.said = ("", "")
         if outcome == "expired":
             task.block(self, approval)

@@ -1,20 +1,25 @@
-"""How much harm a tool call could do. Pure logic: no I/O, and paths are resolved lexically.
+"""How much harm a tool call could do, by its text. Paths are resolved lexically, and all I/O is behind `Disk`.
 
-A shell command goes from `syntax` (the tree) through `shell` and `expansion` (the programs that it would run)
-to `programs`, which picks a rule for each. Rules report to `findings`, where the worst report wins.
+A shell command goes from `syntax` (the tree) through `walk` and `expansion` (the programs that it would run)
+to `programs`, which picks a rule for each. Rules report to `findings`, where the worst report wins, and record
+`effects`, which `observer.losses` checks against the disk.
 """
 
 from observer.risk import paths
-from observer.risk.findings import Findings, Level, Rating
+from observer.risk.call import Scope
+from observer.risk.effects import WriteKind
+from observer.risk.findings import Disk, Findings, Level, Rating
 from observer.risk.paths import PathContext
 from observer.risk.shell import Shell
 
 __all__ = ["Level", "PathContext", "Rating", "rate_read", "rate_shell", "rate_write"]
 
 
-def rate_shell(command: str, places: PathContext) -> Rating:
-    """Rate a bash command. Text that cannot be accounted for is destructive."""
-    findings = Findings(places)
+def rate_shell(
+    command: str, places: PathContext, disk: Disk | None = None, missing: frozenset[str] | None = None
+) -> Rating:
+    """Rate a bash command. Text that cannot be accounted for is destructive. With `disk`, scripts are read."""
+    findings = Findings(places, disk, missing)
     try:
         Shell().check(command, findings)
     except Exception:
@@ -23,12 +28,10 @@ def rate_shell(command: str, places: PathContext) -> Rating:
     return findings.rating()
 
 
-def rate_write(path: str, places: PathContext) -> Rating:
+def rate_write(path: str, places: PathContext, kind: WriteKind = "edit") -> Rating:
     """Rate a tool that edits or writes one file."""
     findings = Findings(places)
-    resolved = _resolve(path, places)
-    findings.alters(resolved, "Writes")
-    findings.written[resolved] = None
+    Scope(findings, Shell(), places.cwd).writes(_resolve(path, places), kind)
     return findings.rating()
 
 

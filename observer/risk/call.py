@@ -1,13 +1,15 @@
 """What a rule works with: one program's call, its options, and the ways to report what it does."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Protocol
 
 from observer.risk import paths
-from observer.risk.findings import Findings
-from observer.risk.words import UNKNOWN, shown
+from observer.risk.effects import Delete, Effect, Write, WriteKind
+from observer.risk.findings import Findings, Part, Step
+from observer.risk.words import BREAK, MANY, STAR, UNKNOWN, shown
 
 
 @cache
@@ -74,6 +76,13 @@ class Runner(Protocol):
 
     def run_script(self, text: str, stdin: str | None, scope: "Scope") -> None: ...
 
+    def run_file(self, path: str, texts: Sequence[str], scope: "Scope") -> None: ...
+
+    def defer(self, work: Callable[[], object], scope: "Scope") -> None: ...
+
+
+Function = Callable[[Sequence[str], str | None, "Scope"], None]
+
 
 @dataclass
 class Scope:
@@ -83,8 +92,13 @@ class Scope:
     runner: Runner
     cwd: str
     variables: dict[str, str] = field(default_factory=dict)
+    functions: dict[str, Function] = field(default_factory=dict)
     remote: bool = False
     """On another machine or in a container, so its paths are not the laptop's."""
+    status: bool | None = None
+    """Whether the last statement succeeded, if that is known."""
+    has_exited: bool = False
+    exits_on_error: bool = False
 
     def child(self) -> "Scope":
         return replace(self, variables=dict(self.variables))
@@ -92,29 +106,76 @@ class Scope:
     def elsewhere(self) -> "Scope":
         return replace(self, cwd="/" + UNKNOWN, variables={}, remote=True)
 
+    def set_arguments(self, arguments: Sequence[str] | None) -> None:
+        """`$1` and so on. None makes them unknown."""
+        kept = {
+            name: value for name, value in self.variables.items() if name.strip("0123456789#@") or name == "0"
+        }
+        if arguments is not None and MANY not in arguments:
+            kept |= {str(number): value for number, value in enumerate(arguments, 1)}
+            kept |= {"#": str(len(arguments)), "@": BREAK.join(arguments)}
+        self.variables = kept
+
+    def arguments(self) -> list[str] | None:
+        count = self.variables.get("#", "")
+        return [self.variables[str(n + 1)] for n in range(int(count))] if count.isdigit() else None
+
+    def part(self, argv: Sequence[str], has_input: bool = False) -> AbstractContextManager[None]:
+        findings = self.findings
+        return findings.within(
+            Part(tuple(argv), self.cwd, findings.part, has_input, self.remote, findings.script)
+        )
+
     def resolve(self, path: str) -> str:
         return paths.resolve(path, self.cwd)
 
-    def writes(self, word: str) -> None:
+    def locate(self, word: str) -> str:
+        """The path for an effect."""
+        path = paths.join(word, self.cwd)
+        return path.replace("*", STAR) if self.findings.globs_match_hidden else path
+
+    def read(self, path: str) -> str | None:
+        findings = self.findings
+        disk = None if self.remote or UNKNOWN in path else findings.disk
+        return findings.contents.get(path) or (disk.read(path) if disk else None)
+
+    def exists(self, path: str) -> bool:
+        return bool(self.findings.disk and not self.remote and self.findings.disk.exists(path))
+
+    def record(self, effect: Effect, *words: str) -> None:
+        findings = self.findings
+        if not self.remote:
+            findings.steps.append(Step(findings.part, effect, words, not findings.branches))
+
+    def may_destroy(self, reason: str) -> None:
+        """For a part whose effects are recorded: a look at the disk can clear it."""
+        self.findings.destroys(reason, is_guess=not self.remote)
+
+    def writes(self, word: str, kind: WriteKind = "replace") -> None:
         path = self.resolve(word)
-        if paths.is_file(path):
-            self.findings.alters(path, "Writes")
-            if paths.is_literal(path) and not self.remote and not path.startswith("/dev/"):
-                self.findings.written[path] = None
+        if word and paths.is_file(path):
+            self.findings.alters(path, "Writes", is_guess=not self.remote)
+            self.record(Write(self.locate(word), kind), word)
 
     def may_alter(self, word: str) -> None:
         """Only notes the path. It does not change the rating."""
         self.findings.altered[self.resolve(word)] = None
 
-    def deletes(self, word: str, verb: str = "Deletes") -> None:
+    def removes(self, word: str, verb: str) -> None:
+        """Rates a path that will be gone. The caller records the effect."""
         path = self.resolve(word)
         if paths.holds_protected(path, self.findings.places):
             self.findings.destroys(paths.TOUCHES_PULSE)
         if path.endswith("/.claude"):
             self.findings.destroys(paths.CHANGES_SETTINGS)
-        self.findings.alters(path, verb)
+        self.findings.alters(path, verb, is_guess=not self.remote)
         if paths.is_literal(path) and not self.remote:
             self.findings.deleted[path] = None
+
+    def deletes(self, word: str, recursive: bool = False) -> None:
+        if word:
+            self.removes(word, "Deletes")
+            self.record(Delete(self.locate(word), recursive), word)
 
 
 @dataclass
@@ -131,6 +192,9 @@ class Call:
 
     def destroys(self, reason: str) -> None:
         self.scope.findings.destroys(reason)
+
+    def doubts(self, reason: str = "Runs a command that is only known at run time") -> None:
+        self.scope.findings.doubts(reason)
 
     def name_of(self, word: str) -> str:
         return self.scope.findings.name(self.scope.resolve(word))

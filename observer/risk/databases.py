@@ -12,6 +12,7 @@ _WHERE = re.compile(r"\bwhere\b", re.I)
 _SHELL_ESCAPE = re.compile(r"^[ \t]*(?:\\!|\.shell|\.system)\s+(.+)", re.MULTILINE)
 _REDIS = re.compile(r"^[ \t]*(?:flushall|flushdb|del|unlink|shutdown)\b", re.I | re.MULTILINE)
 _MONGO = re.compile(r"\.(?:drop|dropDatabase|deleteMany|deleteOne|remove)\s*\(")
+_EMBEDDED = re.compile(r"""(?:^|\b(?:query|sql|q)\W{1,6})((?:drop|delete|truncate|update)\s[^"]*)""", re.I)
 
 _DELETES_DATA = "Deletes data from a database"
 
@@ -25,6 +26,11 @@ def sql_harm(text: str) -> str | None:
         if _UPDATES.search(statement) and not _WHERE.search(statement):
             return "Overwrites every row of a table"
     return None
+
+
+def embedded_sql_harm(text: str) -> str | None:
+    """For a request's body, where prose may well say "drop" or "delete from"."""
+    return sql_harm(found[1]) if (found := _EMBEDDED.search(text)) else None
 
 
 def _texts(call: Call) -> list[str]:

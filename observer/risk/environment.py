@@ -17,6 +17,8 @@ _HOLDS_COMMAND = re.compile(
     r"(?:GIT_|MAN|GH_)?PAGER|(?:GIT_|GIT_SEQUENCE_)?EDITOR|VISUAL|GIT_SSH_COMMAND|GIT_EXTERNAL_DIFF"
     r"|PROMPT_COMMAND"
 )
+# A name without a dot is a container's, or this machine's.
+_REMOTE_DATABASE = re.compile(r"[\w+]+://(?:[^/]*@)?(?!127\.|0\.0\.|host\.docker)([\w-]+\.[\w.-]+)(?=[:/]|$)")
 _SUBSCRIPT_COMMAND = re.compile(r"\w\[[^\]\[]*(?:\$\(|`)")
 
 
@@ -28,6 +30,10 @@ def check(name: str, value: str, scope: Scope) -> None:
             return
     if value:
         scope.findings.touches(scope.resolve(value))
+    if name.endswith("DATABASE_URL") and (host := _REMOTE_DATABASE.match(value)):
+        scope.findings.destroys(f"Runs against a database on another machine, {shown(host[1])}")
+    if name in ("GIT_DIR", "GIT_WORK_TREE"):
+        scope.variables["GIT_DIR"] = value
     if not _HARMLESS.fullmatch(name):
         scope.findings.changes(f"Runs with {shown(name)} set")
 

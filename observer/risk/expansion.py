@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
 
 from tree_sitter import Node
 
 from observer.risk import paths, syntax, words
 from observer.risk.call import Scope
 from observer.risk.syntax import Heredoc, Script, Unreadable
-from observer.risk.words import BREAK, MANY, UNKNOWN
+from observer.risk.words import BREAK, FRESH, MANY, UNKNOWN
 
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _VARIABLES = ("simple_expansion", "expansion")
@@ -25,13 +26,35 @@ _USUAL_FOLDERS = {
     "XDG_DATA_HOME": "/.local/share",
     "XDG_STATE_HOME": "/.local/state",
 }
-_PLAIN_VARIABLE = re.compile(r"\$(?:(\w+)|\{(\w+)(?::\?[^}]*)?\})")
-_WITH_DEFAULT = re.compile(r"\$\{(\w+):?-[^}]*\}")
+_PLAIN_VARIABLE = re.compile(r"\$(?:(\w+|[@#$])|\{(\w+|[@#])(?:\[0\])?(?::?\?[^}]*)?\})")
+_WITH_OPERATOR = re.compile(r"\$\{(\w+)(:?-|%%?|##?|//?)((?:[^{}`\\'\"$]|\$\w+|\$\{\w+\})*)\}")
+_INNER_VARIABLE = re.compile(r"\$\w+|\$\{\w+\}")
 _HEREDOC_PART = re.compile(r"\\([$`\\])|\$\w+|\$\{[^{}]*\}")
 _ESCAPED = re.compile(r"\\.", re.DOTALL)
 _RUNS = re.compile(r"`|[$<>]\(")
 _RUNS_IN_QUOTES = re.compile(r"`|\$\(")
 _RUN_ON = re.compile(r"[\n;]")
+
+
+def _is_line(output: str) -> bool:
+    return "\n" not in output and not output.startswith(UNKNOWN)
+
+
+def _trimmed(value: str, operator: str, pattern: str) -> str:
+    """`${name%pattern}` and its like."""
+    if operator[0] == "/":
+        old, _, new = pattern.partition("/")
+        is_plain = paths.is_literal(value) and re.fullmatch(r"[^*?\[#%][^*?\[]*", old)
+        return value.replace(old, new, 1 if operator == "/" else -1) if is_plain else UNKNOWN
+    if UNKNOWN in pattern or len(value) > 300 or len(pattern) > 60:
+        return UNKNOWN
+    lengths = range(len(value) + 1)
+    for length in lengths[::-1] if operator[1:] else lengths:
+        at = length if operator[0] == "#" else len(value) - length
+        cut, kept = (value[:at], value[at:]) if operator[0] == "#" else (value[at:], value[:at])
+        if fnmatchcase(cut, pattern):
+            return kept if UNKNOWN not in cut else UNKNOWN
+    return value if paths.is_literal(value) else UNKNOWN
 
 
 class Expander:
@@ -96,8 +119,9 @@ class Expander:
                 self._look_inside(node, scope)
                 return re.sub(r"\s+", BREAK, words.quoted(self._variable(text, scope)))
             case "command_substitution":
-                self._substitute(node, scope)
-                return words.quoted(scope.cwd) if text in ("$(pwd)", "`pwd`") else MANY
+                output = self._substitute(node, scope).strip()
+                is_known = output and (paths.is_listing(output) or _is_line(output))
+                return re.sub(r"\s+", BREAK, words.quoted(output)) if is_known else MANY
             case "process_substitution":
                 self._substitute(node, scope)
                 return "/dev/fd/" + UNKNOWN
@@ -117,8 +141,7 @@ class Expander:
             position = child.end_byte
             if child.type == "command_substitution":
                 output = self._substitute(child, scope).rstrip("\n")
-                known = {"$(pwd)": scope.cwd}.get(text, output if text.startswith("$(cat") else "")
-                value += known or UNKNOWN
+                value += output if output and (_is_line(output) or text.startswith("$(cat")) else UNKNOWN
             else:
                 self._look_inside(child, scope)
                 value += self._variable(text, scope)
@@ -134,19 +157,30 @@ class Expander:
         if "PULSE_HOME" in text:
             scope.findings.destroys(paths.TOUCHES_PULSE)
         if match := _PLAIN_VARIABLE.fullmatch(text):
-            name = match[1] or match[2]
-        elif (match := _WITH_DEFAULT.fullmatch(text)) and match[1] in _USUAL_FOLDERS:
-            name = match[1]
-        else:
+            value = self._look_up(match[1] or match[2], scope)
+            return (MANY if "@" in text else UNKNOWN) if value is None else value
+        if not (match := _WITH_OPERATOR.fullmatch(text)):
             return MANY if "@" in text or text in ("$*", "${*}") else UNKNOWN
-        if name in scope.variables:
+        value, operator = self._look_up(match[1], scope), match[2]
+        operand = _INNER_VARIABLE.sub(lambda inner: self._variable(inner[0], scope), match[3])
+        if not operator.endswith("-"):
+            return UNKNOWN if value is None else _trimmed(value, operator, operand)
+        # A variable that the command does not set is taken to be unset, unless it is an unknown argument.
+        is_argument = value is None and match[1].isdigit()
+        return UNKNOWN if is_argument else value or paths.expand_home(operand, scope.findings.places.home)
+
+    def _look_up(self, name: str, scope: Scope) -> str | None:
+        places = scope.findings.places
+        if name in scope.variables and name != "_":
             value = scope.variables[name]
             # Variables that are built from each other can double in size at every step.
             self._spend(len(value) // 100)
             return value
         if name in _USUAL_FOLDERS:
-            return scope.findings.places.home + _USUAL_FOLDERS[name]
-        return scope.cwd if name == "PWD" else UNKNOWN
+            return places.home + _USUAL_FOLDERS[name]
+        if name.isdigit() and scope.arguments() is not None:
+            return ""
+        return {"PWD": scope.cwd, "TMPDIR": places.temp, "$": FRESH, "RANDOM": FRESH}.get(name)
 
     def _substitute(self, node: Node, scope: Scope) -> str:
         text = self._script.text(node).lstrip()

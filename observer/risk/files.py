@@ -2,9 +2,11 @@
 
 import posixpath
 import re
+from dataclasses import replace
 
 from observer.risk import paths
 from observer.risk.call import Call, Options, Rule, by_name
+from observer.risk.effects import MakeFolder, Transfer, Unpack, Write, WriteKind
 from observer.risk.words import MANY, UNKNOWN
 
 _DATABASE_FILE = re.compile(r"\.(?:db|sqlite3?|duckdb|rdb|tfstate)$")
@@ -22,26 +24,24 @@ _SED_WRITES = re.compile(r"(?:^|[\s;/$\d])[gp]*[wW] +([^\n]+)")
 _SED_RUNS = re.compile(r"(?:^|[;\n])[\d$]*e +([^\n]+)")
 _SED_RUNS_RESULT = re.compile(rf"(?:^|[;\n])\s*(?:e|{_SED_RANGE}{_SED_EDIT}[gpiI]*e[gpiI]*)\s*(?:$|;)")
 
-_FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
-_FIND_WRITES = ("-fprint", "-fprint0", "-fprintf", "-fls")
-_FIND_VALUED = ("-name", "-iname", "-path", "-ipath", "-regex", "-newer", "-mtime", "-mmin", "-user")
-
 
 def _rm(call: Call) -> None:
-    options = Options(call.args)
+    options, scope = Options(call.args), call.scope
     targets = options.operands
+    is_unsure = any(UNKNOWN in flag for flag, _ in options.flags)
+    recursive = call.name in ("rimraf", "del-cli") or options.has("-r -R --recursive")
     if MANY in "".join(targets):
-        call.destroys("Deletes every file in a list that is made at run time")
-    elif call.name == "rimraf" or options.has("-r -R --recursive"):
-        call.destroys(_recursive_reason(call, targets))
-    elif any(UNKNOWN in flag for flag, _ in options.flags):
-        call.destroys("Deletes with options that are only known at run time")
+        scope.may_destroy("Deletes every file in a list that is made at run time")
+    elif recursive:
+        scope.may_destroy(_recursive_reason(call, targets))
+    elif is_unsure:
+        scope.may_destroy("Deletes with options that are only known at run time")
     for target in targets:
         if _EVERYTHING.search(target):
-            call.destroys(f"Deletes every file that matches {call.name_of(target)}")
+            scope.may_destroy(f"Deletes every file that matches {call.name_of(target)}")
         elif _DATABASE_FILE.search(target):
-            call.destroys(f"Deletes the data in {call.name_of(target)}")
-        call.scope.deletes(target)
+            scope.may_destroy(f"Deletes the data in {call.name_of(target)}")
+        scope.deletes(target, recursive or is_unsure)
     call.changes()
 
 
@@ -56,56 +56,91 @@ def _recursive_reason(call: Call, targets: list[str]) -> str:
 
 
 def _shred(call: Call) -> None:
-    call.destroys("Erases files for good")
+    call.scope.may_destroy("Erases files for good")
     for target in Options(call.args, "-n -s").operands:
         call.scope.deletes(target)
 
 
-def _takes_whole(call: Call, folders: list[str]) -> None:
+def takes_whole(call: Call, folders: list[str]) -> None:
     """A copy or an archive of a folder above Pulse's state carries off its keys."""
     if any(paths.holds_protected(call.scope.resolve(word), call.scope.findings.places) for word in folders):
         call.destroys(paths.TOUCHES_PULSE)
 
 
-def copy_or_move(call: Call) -> None:
-    options = Options(call.args, "-t --target-directory -S" + (" -m -o -g" if call.name == "install" else ""))
-    folders = options.values("-t --target-directory")
-    sources = options.operands if folders else options.operands[:-1]
-    _takes_whole(call, sources)
-    for target in folders or options.operands[-1:]:
-        if call.name == "mv" and target == "/dev/null":
-            call.destroys("Throws files away by moving them to /dev/null")
-        is_folder = bool(folders) or len(sources) > 1 or target.endswith(("/", "/.")) or target in (".", "..")
-        for source in sources:
-            inside = posixpath.join(target, posixpath.basename(source.rstrip("/")))
-            if call.name == "mv":
-                call.scope.deletes(source, "Moves")
-            if call.scope.resolve(source) in call.scope.findings.downloads:
-                call.scope.findings.downloads |= {call.scope.resolve(target), call.scope.resolve(inside)}
-            if call.scope.resolve(inside if is_folder else target).endswith("/.claude"):
-                call.destroys(paths.CHANGES_SETTINGS)
-            call.scope.writes(inside if is_folder else target)
+def transfer(call: Call, made: Transfer, words: list[str]) -> None:
+    """Rates and records one whose paths are still the command's own words."""
+    scope, target = call.scope, made.target
+    takes_whole(call, list(made.sources))
+    is_folder = made.into or len(made.sources) > 1 or target.endswith(("/", "/.")) or target in (".", "..")
+    for source in made.sources:
+        inside = scope.resolve(posixpath.join(target, posixpath.basename(source.rstrip("/"))))
+        written = inside if is_folder else scope.resolve(target)
+        if made.kind == "move":
+            scope.removes(source, "Moves")
+        if scope.resolve(source) in scope.findings.downloads:
+            scope.findings.downloads |= {scope.resolve(target), inside}
+        if written.endswith("/.claude"):
+            call.destroys(paths.CHANGES_SETTINGS)
+        if paths.is_file(scope.resolve(target)):
+            scope.findings.alters(written, "Writes", is_guess=not scope.remote)
             # The text does not show whether the target is a folder, so it may be judged as both.
             if "." not in posixpath.basename(target)[1:]:
-                call.scope.findings.alters(call.scope.resolve(inside), "Writes")
-            call.scope.may_alter(inside)
-    call.changes()
+                scope.findings.alters(inside, "Writes", is_guess=not scope.remote)
+            scope.may_alter(inside)
+    if paths.is_file(scope.resolve(target)) and made.sources:
+        located = tuple(map(scope.locate, made.sources))
+        scope.record(replace(made, sources=located, target=scope.locate(target)), *words)
 
 
-def _writes_operands(valued: str = "") -> Rule:
+def copy_or_move(call: Call) -> None:
+    options = Options(call.args, "-t --target-directory -S" + (" -m -o -g" if call.name == "install" else ""))
+    words, folders = options.operands, options.values("-t --target-directory")
+    if call.name == "install" and options.has("-d"):
+        return _mkdir(call)
+    *sources, target = [*words, *folders[-1:]] + ["."] * (len(words) + len(folders) < 2)
+    if call.name == "mv" and target == "/dev/null":
+        call.destroys("Throws files away by moving them to /dev/null")
+    is_link = call.name == "ln" or (call.name == "cp" and options.has("-s --symbolic-link"))
+    if call.name == "ln" and options.has("-s --symbolic") and not options.has("-r --relative"):
+        sources = [posixpath.join(posixpath.dirname(target), source) for source in sources]
+    is_exact = options.has("-T --no-target-directory") or (call.name == "ln" and options.has("-n -h"))
+    keeps = (
+        options.has("-n --no-clobber -i -b --backup") if call.name != "ln" else not options.has("-f --force")
+    )
+    made = Transfer(
+        "link" if is_link else "move" if call.name == "mv" else "copy",
+        tuple(sources),
+        target,
+        into=True if folders else False if is_exact else None,
+        overwrites=not keeps,
+        recursive=call.name not in ("cp", "install") or options.has("-r -R --recursive -a --archive"),
+    )
+    transfer(call, made, words)
+    return call.changes()
+
+
+def _writes_operands(kind: WriteKind, valued: str = "") -> Rule:
     def rule(call: Call) -> None:
         for path in Options(call.args, valued).operands:
-            call.scope.writes(path)
+            call.scope.writes(path, kind)
         call.changes()
 
     return rule
 
 
+def _trash(call: Call) -> None:
+    for target in Options(call.args).operands:
+        call.scope.removes(target, "Moves to the trash:")
+        call.scope.findings.alters(call.scope.resolve(target), "Moves to the trash:")
+    call.changes()
+
+
 def _tee(call: Call) -> None:
     findings = call.scope.findings
     call.output = call.stdin or UNKNOWN
-    for path in Options(call.args).operands:
-        call.scope.writes(path)
+    options = Options(call.args)
+    for path in options.operands:
+        call.scope.writes(path, "append" if options.has("-a --append") else "replace")
         if call.output != UNKNOWN:
             findings.contents[call.scope.resolve(path)] = call.output
         elif findings.has_fetched:
@@ -114,7 +149,7 @@ def _tee(call: Call) -> None:
 
 def _truncate(call: Call) -> None:
     for path in Options(call.args, "-s --size -r --reference").operands:
-        call.destroys(f"Cuts off the contents of {call.name_of(path)}")
+        call.scope.may_destroy(f"Cuts off the contents of {call.name_of(path)}")
         call.scope.writes(path)
     call.changes()
 
@@ -122,6 +157,7 @@ def _truncate(call: Call) -> None:
 def _mkdir(call: Call) -> None:
     for path in Options(call.args, "-m --mode").operands:
         call.scope.may_alter(path)
+        call.scope.record(MakeFolder(call.scope.locate(path)))
     call.changes("Makes a folder")
 
 
@@ -131,11 +167,12 @@ def _permissions(call: Call) -> None:
     for word in options.operands:
         path = call.scope.resolve(word)
         call.scope.may_alter(word)
+        call.scope.record(Write(call.scope.locate(word), "touch", options.has("-R --recursive")), word)
         is_vast = path == places.home or path.count("/") == 1 or paths.holds_protected(path, places)
         if options.has("-R --recursive") and is_vast and UNKNOWN not in path:
             call.destroys(f"Changes who may use everything in {call.name_of(word)}")
         if paths.sensitive_kind(path, places):
-            call.scope.findings.alters(path, "Changes")
+            call.scope.findings.alters(path, "Changes", is_guess=not call.scope.remote)
     call.changes("Changes file permissions")
 
 
@@ -155,7 +192,7 @@ def _sed(call: Call) -> None:
         scripts, inputs = inputs[:1], inputs[1:]
     if options.has("-i -I --in-place"):
         for path in inputs:
-            call.scope.writes(path)
+            call.scope.writes(path, "edit")
     for script in scripts:
         position = 0
         while match := _SED_HARMLESS.match(script, position):
@@ -166,67 +203,47 @@ def _sed(call: Call) -> None:
         for command in _SED_RUNS.findall(rest):
             call.run_script(command)
         if _SED_RUNS_RESULT.match(rest):
-            call.destroys("Runs a command that is only known at run time")
+            call.doubts()
         if rest or UNKNOWN in script:
             call.changes()
     if options.open_ended or options.has("-i -I --in-place -f --file"):
         call.changes()
 
 
-def _find(call: Call) -> None:
-    args = iter(call.args)
-    # Every path found starts with the first starting point, so none can pass for an option.
-    start = call.args[0] if call.args and not call.args[0].startswith(("-", "(", "!")) else "."
-    for arg in args:
-        if arg in ("-delete", "-rm"):
-            call.destroys(f"Deletes every match under {call.name_of(start)}")
-            call.scope.may_alter(f"{start}/{MANY}")
-        elif arg in _FIND_WRITES:
-            call.scope.writes(next(args, UNKNOWN))
-        elif arg in _FIND_RUNS:
-            command = []
-            while (word := next(args, ";")) not in (";", "+"):
-                command.append(word.replace("{}", f"{start}/{MANY}"))
-            call.run(command)
-        elif arg in _FIND_VALUED:
-            next(args, None)
-        elif arg.startswith((UNKNOWN, "-" + UNKNOWN)):
-            call.changes()
-
-
-def _fd(call: Call) -> None:
-    for index, arg in enumerate(call.args):
-        if re.fullmatch(r"-[A-Za-z]*[xX]|--exec(?:-batch)?", arg):
-            call.run([*call.args[index + 1 :], "./" + MANY])
-            return
-    options = Options(call.args, "-e -t -E -d")
-    if options.open_ended or options.has("-x -X --exec --exec-batch"):
-        call.changes()
+def _unpacks(call: Call, archives: list[str], folders: list[str], strips: str = "") -> None:
+    folder = call.scope.locate(posixpath.join(".", *folders))
+    for archive in archives[:1]:
+        call.scope.record(
+            Unpack(call.scope.locate(archive), folder, int(strips) if strips.isdecimal() else 0)
+        )
 
 
 def _tar(call: Call) -> None:
     args = ["-" + arg if index == 0 and arg.isalpha() else arg for index, arg in enumerate(call.args)]
-    options = Options(args, "-f --file -C --directory --to-command")
+    options = Options(args, "-f --file -C --directory --to-command --strip-components")
     if options.has("--remove-files"):
         call.destroys("Deletes the files that it archives")
     if options.has("-c --create"):
         base = options.values("-C --directory")[-1:]
-        _takes_whole(call, [posixpath.join(*base, word) for word in options.operands])
+        takes_whole(call, [posixpath.join(*base, word) for word in options.operands])
         for path in options.values("-f --file"):
             if path != "-":
                 call.scope.writes(path)
     if options.has("-x --extract"):
         for folder in options.values("-C --directory"):
             call.scope.findings.alters(call.scope.resolve(folder), "Unpacks into")
+        strips = "".join(options.values("--strip-components")[-1:])
+        if not options.has("-k --keep-old-files --skip-old-files -O --to-stdout"):
+            _unpacks(call, options.values("-f --file"), options.values("-C --directory"), strips)
     if not (options.has("-t --list") and options.only("-t --list -f --file -v -z -j -J")):
         call.changes()
 
 
 def _zip(call: Call) -> None:
     operands = Options(call.args, "-x").operands
-    _takes_whole(call, operands[1:])
+    takes_whole(call, operands[1:])
     for archive in operands[:1]:
-        call.scope.writes(archive)
+        call.scope.writes(archive, "edit")
     call.changes()
 
 
@@ -234,26 +251,27 @@ def _unzip(call: Call) -> None:
     options = Options(call.args, "-d")
     for folder in options.values("-d"):
         call.scope.findings.alters(call.scope.resolve(folder), "Unpacks into")
+    if options.has("-o"):
+        _unpacks(call, options.operands, options.values("-d"))
     if not (options.flags and options.only("-l -p -t")):
         call.changes()
 
 
 RULES = by_name(
     {
-        "rm rmdir unlink rimraf trash": _rm,
+        "rm rmdir unlink rimraf del-cli": _rm,
+        "trash trash-put": _trash,
         "shred srm": _shred,
         "cp mv ln install": copy_or_move,
-        "touch": _writes_operands("-d -r -t --date --reference"),
-        "sponge vi vim nvim nano emacs ed ex dos2unix": _writes_operands("-c"),
-        "patch": _writes_operands("-p -i -d"),
+        "touch": _writes_operands("touch", "-d -r -t --date --reference"),
+        "sponge vi vim nvim nano emacs ed ex dos2unix": _writes_operands("edit", "-c"),
+        "patch": _writes_operands("edit", "-p -i -d"),
         "tee": _tee,
         "truncate": _truncate,
         "mkdir": _mkdir,
         "chmod chown chgrp chattr": _permissions,
         "dd": _dd,
         "sed gsed": _sed,
-        "find": _find,
-        "fd fdfind": _fd,
         "tar": _tar,
         "zip": _zip,
         "unzip": _unzip,

@@ -2,10 +2,12 @@
 
 import posixpath
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from observer.risk import databases, paths, subcommands
 from observer.risk.call import Call, Options, by_name
+from observer.risk.requests import SENDS_DELETE
 from observer.risk.words import UNKNOWN, shown
 
 RUNS_DOWNLOAD = "Runs code straight from the internet"
@@ -39,12 +41,24 @@ _DELETES_TREE = re.compile(
     r"|Remove-Item[^\n]{0,200}-Recurse"
 )
 _DROPS_DATA = re.compile(
-    r"\.(?:drop_all|flushall|flushdb|dropDatabase|delete_all|destroy_all)\b|all\(\)\.delete"
+    r"\.(?:drop_all|flushall|flushdb|dropDatabase|delete_all|destroy_all|deleteMany)\b|all\(\)\.delete"
+    r"|::(?:truncate|drop\w*|query\(\)->delete)\(|->truncate\("
 )
 _EVALUATES = re.compile(r"\b(?:exec|eval)\s*\(")
 _FETCHES = re.compile(r"urlopen|requests\.get|fetch\(")
 _STRING = r"""(?:"((?:\\.|[^"\\])*)"|'((?:\\.|[^'\\])*)')"""
-_SHELLS_OUT = re.compile(rf"\b(?:system|popen|execSync|subprocess\.\w+)\s*\(?\s*f?{_STRING}")
+_DELETES_PATH = re.compile(
+    rf"\b(rmtree|rm_rf|rm_r|rmSync|rmdirSync|os\.remove|unlink|unlinkSync)\(\s*{_STRING}(?=\s*[,)])"
+)
+_REPLACES_PATH = re.compile(rf"""\b(?:open(?=\([^()]*,\s*["']wb?["'])|writeFileSync)\(\s*{_STRING}(?=\s*,)""")
+_DELETES_FILE = re.compile(r"\bos\.remove\(|\bunlink(?:Sync)?\(")
+_LISTS = re.compile(r"glob\(|listdir\(|iterdir\(|\bwalk\(|readdir")
+_SENDS_DELETE = re.compile(
+    r"""\b(?:requests|httpx|axios)\.delete\(|\bmethod["']?\s*[:=]\s*["']DELETE["']|\.request\(\s*["']DELETE["']"""
+)
+_SHELLS_OUT = re.compile(
+    rf"\b(?:do (?:shell )?script|system|popen|execSync|subprocess\.\w+)\s*\(?\s*f?{_STRING}"
+)
 _SPAWNS = re.compile(r"\bsubprocess\.\w+\(\s*\[([^\[\]]*)\]")
 _QUERIES = re.compile(rf"\b(?:execute|executescript|query)\(\s*f?{_STRING}")
 _WRITES = re.compile(r"""write|dump\(|unlink|remove|rename|["'][wa]\+?b?["']""", re.IGNORECASE)
@@ -56,31 +70,57 @@ _NAMES_SETTINGS = re.compile(r"""["'/]\.claude[/"', )]{1,8}settings[\w.]*json["'
 _MODULES = {"observer": "pulse", "observer.cli": "pulse", "django": "django-admin"}
 
 
-def run_file(call: Call, path: str, *, is_shell: bool) -> None:
-    """Judge a script by its name, and by its origin or text if this same command made it."""
-    findings = call.scope.findings
+def run_file(call: Call, path: str, args: Sequence[str], *, is_shell: bool) -> None:
+    """Judges a script by its name and its origin. Shell is followed, and other code if this same command wrote it."""
+    findings, is_sourced = call.scope.findings, call.name in ("source", ".")
     resolved = call.scope.resolve(path)
-    text = findings.contents.get(resolved)
+    own = findings.contents.get(resolved)
+    text = own or (call.scope.read(resolved) if is_shell else None)
     if resolved in findings.downloads or (findings.has_fetched and path.startswith("/dev/fd/")):
         call.destroys(RUNS_DOWNLOAD)
     elif is_shell and path.startswith("/dev/fd/"):
-        call.destroys("Runs a command that is only known at run time")
+        call.doubts()
     elif text and is_shell and not re.match(r"#!(?!.*sh\b)", text):
-        call.run_script(text)
-    elif text:
-        check_code(call, text)
+        scope = call.scope if is_sourced else replace(call.scope.child(), exits_on_error=False)
+        if not is_sourced:
+            scope.set_arguments(args)
+        scope.variables |= dict.fromkeys(("BASH_SOURCE", *["0"] * (not is_sourced)), resolved)
+        if own:
+            call.run_script(text, scope)
+        else:
+            scope.runner.run_file(resolved, [text], scope)
+    elif own:
+        check_code(call, own)
     if resolved.endswith("/scripts/up"):
         call.destroys("Runs scripts/up, the name of the script that starts Pulse")
     subcommands.check_task(call, posixpath.basename(path).partition(".")[0])
 
 
+def _check_files(call: Call, code: str) -> None:
+    """A path that is spelt out is judged like a command's. Any other tree that is deleted is unknown."""
+    # After a change of folder, a relative path is unknown too.
+    known, _, later = code.partition("chdir")
+    for name, double, single in _DELETES_PATH.findall(known):
+        call.scope.deletes(double or single, recursive=name not in ("os.remove", "unlink", "unlinkSync"))
+    unknown = _DELETES_PATH.sub("", known) + later
+    if _DELETES_TREE.search(code):
+        reason = "Runs code that deletes a folder and everything in it"
+        (call.destroys if _DELETES_TREE.search(unknown) else call.scope.may_destroy)(reason)
+    elif _LISTS.search(code) and _DELETES_FILE.search(unknown):
+        call.destroys("Runs code that deletes the files that it finds")
+    for double, single in _REPLACES_PATH.findall(known):
+        is_read = code.count(path := double or single) > 1
+        call.scope.writes(path, "edit" if is_read else "replace")
+
+
 def check_code(call: Call, code: str) -> None:
     """Other languages are not parsed. This only spots the usual spellings of the worst that they do."""
     findings = call.scope.findings
-    if _DELETES_TREE.search(code):
-        call.destroys("Runs code that deletes a folder and everything in it")
+    _check_files(call, code)
     if _DROPS_DATA.search(code):
         call.destroys("Runs code that deletes data from a database")
+    if _SENDS_DELETE.search(code):
+        call.destroys(SENDS_DELETE)
     if findings.has_fetched and code.startswith(UNKNOWN):
         call.destroys(RUNS_DOWNLOAD)
     if _EVALUATES.search(code) and (findings.has_fetched or _FETCHES.search(code)):
@@ -114,7 +154,8 @@ def _shell(call: Call) -> None:
         if call.scope.findings.has_fetched and first.startswith(UNKNOWN):
             call.destroys(RUNS_DOWNLOAD)
         scope = call.scope.child()
-        scope.variables = {str(number): value for number, value in enumerate(rest)}
+        scope.variables = {"0": "".join(rest[:1])}
+        scope.set_arguments(rest[1:])
         call.run_script(first, scope)
         # Anything more makes the shell read start-up files, and other shells have other syntax.
         if options.only("-c -e -u -x -o") and call.name in ("sh", "bash", "dash"):
@@ -132,14 +173,17 @@ def _source(call: Call) -> None:
     if call.args and call.args[0] in _STDIN:
         call.run(["sh"])
     elif call.args:
-        run_file(call, call.args[0], is_shell=True)
+        run_file(call, call.args[0], (), is_shell=True)
     call.changes(f"Runs {shown(''.join(call.args[:1])) or call.name}")
 
 
 def _run_named(call: Call, script: str, args: list[str], *, is_shell: bool) -> None:
-    run_file(call, script, is_shell=is_shell)
+    with call.scope.part([script, *args], call.stdin is not None):
+        run_file(call, script, args, is_shell=is_shell)
     call.changes(f"Runs {shown(script)}")
     name = posixpath.basename(script)
+    if name in ("artisan", "rails", "manage.py") and {"tinker", "runner", "shell"}.intersection(args[:1]):
+        check_code(call, "\n".join([*args[1:], call.stdin or ""]))
     if name in subcommands.RULES or name == "pulse":
         call.run([name, *args])
     elif any(map(paths.is_settings, args)):
@@ -164,7 +208,7 @@ def _runtime(call: Call) -> None:
             check_code(call, code)
         if call.name in ("perl", "ruby") and options.has("-i"):
             for path in options.operands:
-                call.scope.writes(path)
+                call.scope.writes(path, "edit")
     elif first not in _STDIN:
         _run_named(call, first, rest, is_shell=False)
     elif call.stdin:

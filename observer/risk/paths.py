@@ -5,10 +5,13 @@ import re
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from observer.risk.words import UNKNOWN
+from observer.risk.words import MANY, UNKNOWN, shown
 
 TOUCHES_PULSE = "Touches Pulse's own state or the settings that hold its hooks"
 CHANGES_SETTINGS = "Changes Claude Code's settings"
+ENV_FILE = "credentials in an .env file"
+# The other sensitive kinds are harmless to change in a scratch folder.
+ALWAYS_HELD = ("agent settings", "a disk")
 
 _GLOB = re.compile(r"[*?\[]")
 _SETTINGS = re.compile(r"\.claude/settings[^/]*\.json$", re.IGNORECASE)
@@ -26,7 +29,7 @@ _SENSITIVE = tuple(
         (r"/\.(?:netrc|pgpass|pypirc|git-credentials|vault-token|my\.cnf|credentials\.json)$", "credentials"),
         (r"/\.(?:cargo|gem|terraform\.d)/credentials|/\.codex/auth\.json$", "credentials"),
         (r"/id_(?:rsa|ed25519|ecdsa)$|/authorized_keys$", "credentials"),
-        (r"/\.env(?:\.(?:local|prod|production|staging))*$", "credentials"),
+        (r"/\.env(?:\.(?:local|prod|production|staging))*$", ENV_FILE),
         (r"/\.(?:bashrc|bash_(?:profile|login|logout|aliases)|x?profile|t?cshrc|kshrc)$", "a start-up file"),
         (r"/\.(?:zshrc|zshenv|zprofile|zlogin|zlogout|xinitrc|envrc|gitconfig)$", "a start-up file"),
         (r"/\.config/(?:fish|autostart|systemd|environment\.d|git)(?:/|$)", "a start-up file"),
@@ -49,15 +52,30 @@ class PathContext:
     home: str
     protected: tuple[str, ...] = ()
     """Folders and files of Pulse's own state, and Claude Code's settings files."""
+    project: str = ""
+    """The session's folder, which paths are named from. By default `cwd`."""
+    temp: str = "/tmp"
+
+
+def name(path: str, places: PathContext) -> str:
+    """The path as its owner would say it."""
+    if not path.strip("/" + MANY):
+        return "/" if path == "/" else "a path that is only known at run time"
+    for folder, prefix in ((places.project or places.cwd, ""), (places.home, "~/")):
+        if folder != "/" and path.startswith(folder + "/"):
+            return shown(prefix + path[len(folder) + 1 :])
+    return shown(path.removeprefix(f"/{UNKNOWN}/"))
+
+
+def join(path: str, cwd: str) -> str:
+    """As `resolve`, but with `..` and a final slash left for the disk to interpret."""
+    return posixpath.join("/" if path.startswith(UNKNOWN) else cwd, path)
 
 
 def resolve(path: str, cwd: str) -> str:
     """An absolute path. One that starts with run-time text is put under an unknown root."""
-    base = "/" if path.startswith(UNKNOWN) else cwd
     # On macOS, /System/Volumes/Data/Users is /Users.
-    return "/" + posixpath.normpath(posixpath.join(base, path)).lstrip("/").removeprefix(
-        "System/Volumes/Data/"
-    )
+    return "/" + posixpath.normpath(join(path, cwd)).lstrip("/").removeprefix("System/Volumes/Data/")
 
 
 def expand_home(path: str, home: str) -> str:
@@ -71,6 +89,16 @@ def is_literal(path: str) -> bool:
     return UNKNOWN not in path and "*" not in path and "?" not in path
 
 
+def is_rooted(path: str) -> bool:
+    """Whether it is known where the path starts."""
+    return not path.lstrip("/").startswith(UNKNOWN)
+
+
+def is_listing(output: str) -> bool:
+    """Whether each line is a pattern for paths, as `find` is taken to print."""
+    return all(f"/{UNKNOWN}" in line and is_rooted(line) for line in output.splitlines() or [""])
+
+
 def is_file(path: str) -> bool:
     return not _NOT_FILES.fullmatch(path)
 
@@ -78,9 +106,9 @@ def is_file(path: str) -> bool:
 def is_settings(path: str) -> bool:
     if _SETTINGS.search(path):
         return True
-    folder, _, name = path.rpartition("/")
+    folder, _, file = path.rpartition("/")
     return folder.endswith(".claude") and any(
-        _could_be(name, known) for known in ("settings.json", "settings.local.json")
+        _could_be(file, known) for known in ("settings.json", "settings.local.json")
     )
 
 

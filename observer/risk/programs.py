@@ -4,31 +4,54 @@ import re
 from collections.abc import Sequence
 
 from observer.risk import (
+    builtins,
     databases,
     files,
+    find,
     git,
     interpreters,
     paths,
+    printers,
     readers,
     remote,
+    requests,
     subcommands,
     system,
+    tasks,
     wrappers,
 )
 from observer.risk.call import Call, Options, Rule, Scope
-from observer.risk.words import UNKNOWN
+from observer.risk.words import MANY, UNKNOWN
 
 _RULES: dict[str, Rule] = {
     **subcommands.RULES,
     **readers.RULES,
+    **printers.RULES,
+    **builtins.RULES,
     **files.RULES,
+    **find.RULES,
     **git.RULES,
     **databases.RULES,
     **system.RULES,
     **interpreters.RULES,
     **wrappers.RULES,
     **remote.RULES,
+    **requests.RULES,
 }
+# An unknown program may be a wrapper. These are looked for among its first arguments.
+_WRAPPED = {
+    *subcommands.RULES,
+    *databases.RULES,
+    *remote.RULES,
+    "git",
+    "find",
+    "curl",
+    "sudo",
+    "npx",
+    "xargs",
+}
+_WRAPPED |= {"rm", "rimraf", "shred", "mv", "cp", "sh", "bash", "zsh", "dropdb", "pulse"}
+_MAX_BEFORE_WRAPPED = 8
 # Options whose value is a command, in programs that otherwise only read.
 _COMMAND_OPTIONS = {
     "ag": "--pager",
@@ -57,6 +80,13 @@ _PRINTERS = ("echo", "printf")
 
 def run(argv: Sequence[str], stdin: str | None, scope: Scope) -> str:
     """Report what one program does, and return what it prints if its arguments show that."""
+    with scope.part(argv, stdin is not None):
+        if function := scope.functions.get(argv[0]):
+            function(argv[1:], stdin, scope)
+        return UNKNOWN if function and argv[0] not in _RULES else _run(argv, stdin, scope)
+
+
+def _run(argv: Sequence[str], stdin: str | None, scope: Scope) -> str:
     program, *args = argv
     folder, slash, name = program.rpartition("/")
     # The usual macOS file system finds `rm` for `RM`.
@@ -64,8 +94,10 @@ def run(argv: Sequence[str], stdin: str | None, scope: Scope) -> str:
     if program in _KEYWORDS or program in _CLOSERS:
         call.run(args, scope)
         return call.output
-    if _RUN_TIME_NAME.search(name):
-        call.destroys("Runs a command that is only known at run time")
+    if _RUN_TIME_NAME.search(name) or MANY in folder:
+        call.doubts()
+        if scope.findings.script:
+            _look_through(call)
         return UNKNOWN
 
     scope.findings.programs.append((name, *args))
@@ -74,7 +106,7 @@ def run(argv: Sequence[str], stdin: str | None, scope: Scope) -> str:
         call.destroys(interpreters.RUNS_DOWNLOAD)
     is_own_file = bool(slash) and folder not in _SYSTEM_FOLDERS
     if is_own_file:
-        interpreters.run_file(call, program, is_shell=True)
+        interpreters.run_file(call, program, args, is_shell=True)
     if names := _COMMAND_OPTIONS.get(call.name):
         for text in Options(args, names).values(names):
             call.run_script(text.removeprefix("exec="))
@@ -82,6 +114,7 @@ def run(argv: Sequence[str], stdin: str | None, scope: Scope) -> str:
         rule(call)
     else:
         _unknown(call)
+    tasks.follow(call)
     if is_own_file or (name != call.name and call.name not in ("python", "pip")):
         call.changes()
     if call.name not in _PRINTERS:
@@ -92,7 +125,16 @@ def run(argv: Sequence[str], stdin: str | None, scope: Scope) -> str:
 def _unknown(call: Call) -> None:
     if any(paths.is_settings(arg) for arg in call.args):
         call.destroys(paths.CHANGES_SETTINGS)
-    call.changes()
+    _look_through(call)
+    subcommands.check_unknown(call)
+
+
+def _look_through(call: Call) -> None:
+    for at, word in enumerate(call.args[:-1][:_MAX_BEFORE_WRAPPED]):
+        if word in _WRAPPED:
+            call.run(call.args[at:])
+            call.output = UNKNOWN
+            return
 
 
 def _check_mentions(call: Call) -> None:

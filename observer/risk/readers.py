@@ -2,15 +2,15 @@
 
 import re
 
-from observer.risk import environment, paths
+from observer.risk import paths
 from observer.risk.call import Call, Options, Rule, by_name
-from observer.risk.words import MANY, UNKNOWN
+from observer.risk.words import UNKNOWN
 
 # No option of these writes a file or runs a program.
 _ALWAYS = """
-    : true false sleep wait exit return break continue shift pwd dirs type which whereis
-    ls dir stat du df wc head tail tac nl rev cut paste join comm cmp tr fold fmt column expand unexpand
-    od hexdump strings basename dirname realpath readlink seq expr bc cal jq zcat bzcat xzcat zgrep
+    : true false sleep wait return break continue dirs type which whereis
+    ls dir stat du df wc tac nl rev cut paste join comm cmp tr fold fmt column expand unexpand
+    od hexdump strings seq expr bc cal jq zcat bzcat xzcat zgrep
     md5 md5sum sha1sum sha256sum sha512sum shasum cksum b2sum readelf size otool zipinfo numfmt
     whoami id groups who w uname uptime nproc free vmstat iostat ps pgrep pidof pstree netstat
     printenv locale getconf getent tty lscpu lsblk lsusb lspci lsb_release sw_vers findmnt dig nslookup host
@@ -21,6 +21,7 @@ _UNLESS = {
     "ag": "--pager",
     "bat": "--pager --paging --generate-config-file --build --clear",
     "file": "-C --compile",
+    "gofmt": "-w -cpuprofile",
     "history": "-c -d -w -a -r -s -n",
     "journalctl": "--vacuum-size --vacuum-time --vacuum-files --rotate --flush --sync --setup-keys "
     "--relinquish-var --smart-relinquish-var --update-catalog --cursor-file",
@@ -43,9 +44,6 @@ _ONLY = {
     "umask": "-p -S",
 }
 
-# The most files whose known text `cat` passes on, which bounds how fast that text can grow.
-_MAX_JOINED = 4
-
 _AWK_ACTS = re.compile(r"(?<!\|)\|(?!\|)|\bprintf?\b[^;}]*>|@")
 _AWK_STRING = re.compile(r'"(?:\\.|[^"\\])*"')
 _AWK_COMMAND = re.compile(r'(?:\bsystem\s*\(|\|)\s*"((?:\\.|[^"\\])*)"(\s*[^\s);}])?')
@@ -57,6 +55,18 @@ def _reads(call: Call) -> None:
     pass
 
 
+def _filters(call: Call) -> None:
+    """Of a list of paths it prints some, so the list still covers them."""
+    if call.stdin and paths.is_listing(call.stdin):
+        call.output = call.stdin
+
+
+def _head_or_tail(call: Call) -> None:
+    options = Options(call.args, "-n")
+    if not (options.operands or options.has("-c")):
+        _filters(call)
+
+
 def _reads_without_options(call: Call) -> None:
     options = Options(call.args)
     # A pager takes `+TEXT` for keys to press, and binutils take `@FILE` for more options.
@@ -65,64 +75,11 @@ def _reads_without_options(call: Call) -> None:
         call.changes()
 
 
-def _test(call: Call) -> None:
-    for arg in call.args:
-        environment.check_subscript(arg)
-
-
-def _echo(call: Call) -> None:
-    text = " ".join(arg for arg in call.args if arg not in ("-n", "-e"))
-    call.output = text.replace("\\n", "\n") + "\n"
-
-
-def _printf(call: Call) -> None:
-    if call.args and call.args[0].startswith("-v"):
-        name = call.args[0][2:] or "".join(call.args[1:2])
-        environment.check(name, UNKNOWN, call.scope)
-        call.scope.variables[name] = UNKNOWN
-    elif call.args:
-        template, *values = call.args
-        if template == "%s\\n" or "%" not in template:
-            call.output = "\n".join(values or [template]).replace("\\n", "\n") + "\n"
-        else:
-            call.output = " ".join([UNKNOWN, *call.args])
-
-
-def _cat(call: Call) -> None:
-    if len(call.args) > _MAX_JOINED:
-        return
-    contents = call.scope.findings.contents
-    call.output = "".join(
-        call.stdin or UNKNOWN if path == "-" else contents.get(call.scope.resolve(path), UNKNOWN)
-        for path in call.args or ["-"]
-    )
-
-
-def _read(call: Call) -> None:
-    for name in Options(call.args, "-d -n -N -p -t -u").operands:
-        environment.check_subscript(name)
-        environment.check(name, UNKNOWN, call.scope)
-        # `read` nearly always drives a loop over a list.
-        call.scope.variables[name] = MANY
-
-
-def _cd(call: Call) -> None:
-    operands = Options(call.args).operands
-    call.output = ""
-    if call.name == "popd" or operands == ["-"]:
-        call.scope.cwd = call.scope.variables.get("OLDPWD", "/" + UNKNOWN)
-        call.scope.variables.pop("OLDPWD", None)
-        return
-    # Arguments are checked after their rule has run, when this one would name another place.
-    target = call.scope.resolve(operands[0] if operands else call.scope.findings.places.home)
-    call.scope.findings.touches(target)
-    call.scope.variables["OLDPWD"], call.scope.cwd = call.scope.cwd, target
-    call.args = []
-
-
 def _search(call: Call) -> None:
     """A search of a folder above Pulse's state would print its keys."""
     options = Options(call.args, "-e -f -g -t -m -A -B -C --pre --hostname-bin")
+    if len(options.operands) == 1 and options.only("-v -E -F -i -z"):
+        _filters(call)
     if call.name == "rg":
         for program in options.values("--pre --hostname-bin"):
             call.run([program, UNKNOWN])
@@ -142,7 +99,7 @@ def _writes_through(valued: str, output: str, acts: str = "") -> Rule:
     def rule(call: Call) -> None:
         options = Options(call.args, f"{valued} {output}")
         for path in options.values(output):
-            call.scope.writes(path)
+            call.scope.writes(path, "edit" if path in options.operands else "replace")
         if options.open_ended or options.has(acts):
             call.changes()
 
@@ -159,21 +116,9 @@ def _writes_second_operand(call: Call) -> None:
         call.changes()
 
 
-def _date(call: Call) -> None:
-    options = Options([arg for arg in call.args if not arg.startswith("-I")], "-d --date -r -f -v")
-    if options.has("-s --set") or not all(word.startswith("+") for word in options.operands):
-        call.changes("Sets the clock")
-
-
 def _reads_with_options(call: Call) -> None:
     options = Options(call.args)
     if not options.only(_ONLY[call.name]) or (options.operands and call.name != "cloc"):
-        call.changes()
-
-
-def _set(call: Call) -> None:
-    # Both let a later word or plain variable reach a program's environment.
-    if Options(call.args).has("-a -k") or {"allexport", "keyword"} & set(call.args):
         call.changes()
 
 
@@ -181,7 +126,7 @@ def _yq(call: Call) -> None:
     options = Options(call.args)
     if options.has("-i --inplace --in-place"):
         for path in [word for word in options.operands if word not in ("e", "eval")][1:]:
-            call.scope.writes(path)
+            call.scope.writes(path, "edit")
     if options.open_ended or options.has(
         "-i --inplace --in-place -s --split-exp-file --security-enable-system-operator"
     ):
@@ -194,10 +139,10 @@ def _awk(call: Call) -> None:
     for command, continues in _AWK_COMMAND.findall(program):
         call.run_script(command.replace('\\"', '"') + (UNKNOWN if continues else ""))
     if re.search(r'\bsystem\s*\(\s*[^"\s]', program):
-        call.destroys("Runs a command that is only known at run time")
+        call.doubts()
     if "inplace" in options.values("-i"):
         for path in inputs:
-            call.scope.writes(path)
+            call.scope.writes(path, "edit")
     # A `|` or `>` inside a string or a pattern is only text.
     code = _AWK_STRING.sub('""', _AWK_PATTERN.sub("", program))
     if _AWK_ACTS.search(code) or "system" in program or UNKNOWN in program or not options.only("-F -v"):
@@ -210,12 +155,7 @@ RULES = by_name(
     {
         _ALWAYS: _reads,
         " ".join(_UNLESS): _reads_without_options,
-        "test [": _test,
-        "echo": _echo,
-        "printf": _printf,
-        "cat": _cat,
-        "read": _read,
-        "cd pushd popd": _cd,
+        "head tail": _head_or_tail,
         "grep egrep fgrep rg diff": _search,
         "sort": _writes_through("-k -t -S -T", "-o --output", "--compress-program"),
         "base64": _writes_through("-b -i -w", "-o --output"),
@@ -223,9 +163,7 @@ RULES = by_name(
         "iconv": _writes_through("-f -t", "-o --output"),
         "tree": _writes_through("-L -I -P", "-o", "-R"),
         "uniq xxd": _writes_second_operand,
-        "date": _date,
         " ".join(_ONLY): _reads_with_options,
-        "set": _set,
         "yq": _yq,
         "awk gawk mawk nawk": _awk,
     }

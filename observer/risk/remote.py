@@ -1,14 +1,16 @@
-"""Programs that fetch from, copy to or run on other machines and containers."""
+"""Programs that copy to or run on other machines and containers."""
 
-import posixpath
 import re
+from dataclasses import replace
 
-from observer.risk import subcommands
+from observer.risk import files, subcommands
 from observer.risk.call import Call, Options, by_name
+from observer.risk.effects import Transfer
+from observer.risk.findings import worst
+from observer.risk.words import UNKNOWN, shown
 
-_CURL_VALUED = "-o --output -X --request -H --header -d --data -u -w -A -F -T -m -b -c -D -e -x --output-dir"
 _SSH_VALUED = "-b -c -D -E -e -F -I -i -J -L -l -m -O -o -p -Q -R -S -W -w"
-_REMOTE_PATH = re.compile(r"[^/]+:")
+_REMOTE_PATH = re.compile(r"^[^/]+:")
 _BEFORE_VERB = "-f --file -p --project-name --profile --env-file -H --host --context -c --project-directory"
 _DOCKER_VALUED = """
     -e --env --env-file -u --user -w --workdir -v --volume -p --publish -m --memory -l --label -h --hostname
@@ -17,79 +19,53 @@ _DOCKER_VALUED = """
 """
 
 
-def _saves(call: Call, path: str) -> None:
-    if path != "-":
-        call.scope.writes(path)
-        call.scope.findings.downloads.add(call.scope.resolve(path))
-
-
-def _saves_by_url(call: Call, urls: list[str], folders: list[str]) -> None:
-    for url in urls:
-        if "/" in url and (name := posixpath.basename(url.partition("?")[0])):
-            _saves(call, posixpath.join(*folders[-1:], name))
-
-
-def _requests(call: Call, methods: list[str]) -> None:
-    call.scope.findings.has_fetched = True
-    if "DELETE" in map(str.upper, methods):
-        call.destroys("Sends a DELETE request")
-    call.changes("Makes a network request")
-
-
-def _curl(call: Call) -> None:
-    options = Options(call.args, _CURL_VALUED)
-    for path in options.values("-o --output"):
-        _saves(call, path)
-    if options.has("-O --remote-name"):
-        _saves_by_url(call, options.operands, options.values("--output-dir"))
-    _requests(call, options.values("-X --request"))
-
-
-def _wget(call: Call) -> None:
-    options = Options(call.args, "-O --output-document -P --directory-prefix -o -T -t --method --header")
-    for path in (named := options.values("-O --output-document")):
-        _saves(call, path)
-    if not named and not options.has("--spider"):
-        _saves_by_url(call, options.operands, options.values("-P --directory-prefix"))
-    _requests(call, options.values("--method"))
-
-
-def _httpie(call: Call) -> None:
-    _requests(call, Options(call.args, "-a --auth").operands[:1])
-
-
-def _netcat(call: Call) -> None:
-    if Options(call.args).has("-e -c --exec --sh-exec") or re.search(
-        r"(?i)exec:|system:", " ".join(call.args)
-    ):
-        call.destroys("Lets another machine run commands here")
-    _requests(call, [])
-
-
 def _ssh(call: Call) -> None:
-    after_host = Options(call.args, _SSH_VALUED, leading=True).operands[1:]
-    command = Options(after_host, _SSH_VALUED, leading=True).operands
-    call.changes("Runs a command on another machine")
+    host, *after_host = Options(call.args, _SSH_VALUED, leading=True).operands or [""]
+    command, found = Options(after_host, _SSH_VALUED, leading=True).operands, call.scope.findings.found
+    before = len(found)
     if command:
         call.run_script(" ".join(command), call.scope.elsewhere())
     elif call.stdin:
-        call.run(["sh"], call.scope.elsewhere())
+        replace(call, stdin=None).run_script(call.stdin, call.scope.elsewhere())
+    for at, each in enumerate(found[before:], before):
+        if each.level == "destructive":
+            found[at] = replace(each, reason=f"{each.reason}, on {shown(host, 24)}")
+    if found[before:] and worst(found[before:])[0] == "changing":
+        call.destroys(f"May change another machine, {shown(host)}")
+    call.changes("Runs a command on another machine")
 
 
 def _copy(call: Call) -> None:
-    options = Options(call.args, "-e --exclude --include" if call.name == "rsync" else "-i -P -o -F -J")
-    if call.name == "rsync" and options.has("-n --dry-run"):
-        call.changes()
-        return
-    if any(flag.startswith(("--del", "--remove-source")) for flag, _ in options.flags):
-        call.destroys("Deletes files while it syncs")
-    if len(options.operands) > 1:
-        target = options.operands[-1]
-        if remote := _REMOTE_PATH.match(target):
-            call.scope.elsewhere().writes(target[remote.end() :])
-        else:
-            call.run(["cp", "--", *options.operands])
+    is_rsync = call.name == "rsync"
+    options = Options(call.args, "-e --rsh --exclude --include -f --filter" if is_rsync else "-i -P -o -F -J")
     call.changes()
+    if (is_rsync and options.has("-n --dry-run")) or len(options.operands) < 2:
+        return
+    *sources, target = options.operands
+    mirrors = any(flag.startswith("--del") and flag != "--delay-updates" for flag, _ in options.flags)
+    is_download = any(map(_REMOTE_PATH.match, sources))
+    if options.has("--remove-source-files"):
+        call.destroys("Deletes files while it syncs")
+    if remote := _REMOTE_PATH.match(target):
+        verb = "Replaces and deletes" if mirrors else "May overwrite"
+        call.destroys(f"{verb} files on another machine: {shown(target)}")
+        call.scope.elsewhere().writes(target[remote.end() :])
+        files.takes_whole(call, sources)
+        return
+    if mirrors:
+        call.scope.may_destroy("Deletes files while it syncs")
+    # What another machine holds is unknown.
+    sources = [_REMOTE_PATH.sub(f"/{UNKNOWN}/", source, 1) for source in sources] if is_download else sources
+    made = Transfer(
+        "copy",
+        tuple(f"{source}." if is_rsync and source.endswith("/") else source for source in sources),
+        target,
+        overwrites=not options.has("--ignore-existing"),
+        recursive=options.has("-r -a --archive --recursive"),
+        mirrors=mirrors,
+        excludes=tuple(options.values("--exclude")) * (not options.has("--delete-excluded --include")),
+    )
+    files.transfer(call, made, options.operands)
 
 
 def _docker(call: Call) -> None:
@@ -134,10 +110,6 @@ def _ansible(call: Call) -> None:
 
 RULES = by_name(
     {
-        "curl": _curl,
-        "wget": _wget,
-        "http https xh": _httpie,
-        "nc ncat netcat socat": _netcat,
         "ssh": _ssh,
         "scp rsync": _copy,
         "docker podman nerdctl docker-compose podman-compose": _docker,

@@ -41,6 +41,7 @@ DESTRUCTIVE: dict[str, dict[str, str]] = {
         "helm": "push",
         "huggingface-cli hf": "upload",
         _DOCKER: "push, image|manifest|compose push, build|buildx --push",
+        "docker-compose podman-compose": "push",
         "gh glab": "release create|upload|edit",
     },
     "Deploys or changes live infrastructure with {tool}": {
@@ -61,7 +62,7 @@ DESTRUCTIVE: dict[str, dict[str, str]] = {
         "aws": (
             "* delete*|terminate-*|remove-*|deregister-*|purge-*|stop-*|reboot-*|revoke-*|detach-*|disable-*,"
             "* deploy|create-*|update-*|put-*|modify-*|run-instances|attach-*|authorize-*|change-*|publish*,"
-            "* batch-delete-*|schedule-key-deletion|execute-change-set, s3 rm|rb|mv, s3 sync|cp * s3://*,"
+            "* batch-delete-*|admin-delete-*|schedule-key-deletion|execute-change-set, s3 rm|rb|mv, s3 sync|cp * s3://*,"
             "s3 sync --delete"
         ),
         "gcloud az doctl eksctl hcloud linode-cli": (
@@ -86,11 +87,13 @@ DESTRUCTIVE: dict[str, dict[str, str]] = {
         "cap": "... deploy",
         "gh": "workflow run *deploy*|*release*|*publish*",
         "mkdocs": "gh-deploy",
+        "shopify": "theme push|publish|delete, app deploy|release",
+        "stripe": "... delete|cancel",
         "docker": "stack deploy|rm, service update|rm",
     },
     "Drops or resets stored data with {tool}": {
         _DOCKER: "volume rm|remove|prune, system prune|reset, compose down|rm -v|--volumes, rm -v|--volumes",
-        "docker": "image prune -a|--all, container prune",
+        "docker podman": "image prune -a|--all, container prune",
         "docker-compose podman-compose": "down|rm -v|--volumes",
         "prisma": "migrate reset|deploy, db push --force-reset|--accept-data-loss",
         "rails rake": "... db:drop*|db:reset|db:purge|db:rollback|db:schema:load|db:*:reset|db:truncate*",
@@ -102,7 +105,7 @@ DESTRUCTIVE: dict[str, dict[str, str]] = {
         "sequelize sequelize-cli": "db:drop|db:migrate:undo*",
         "knex": "migrate:rollback|migrate:down",
         "typeorm": "schema:drop|migration:revert",
-        "drizzle-kit": "drop, push --force",
+        "drizzle-kit": "drop|push|push:*",
         "flyway liquibase": "... clean|dropAll|drop-all|rollback*",
         "diesel sqlx dbmate goose migrate": "... drop|reset|down|revert|rollback",
         "dotnet": "ef database drop",
@@ -117,14 +120,19 @@ DESTRUCTIVE: dict[str, dict[str, str]] = {
         "vault": "... delete|destroy",
         "minikube kind k3d vagrant multipass colima": "delete|destroy, cluster delete",
         "zfs zpool": "destroy|rollback",
-        "diskutil": "erase*|zeroDisk|partitionDisk|secureErase",
+        "diskutil": "erase*|zeroDisk|partitionDisk|secureErase|reformat, apfs delete*|erase*",
+        "tmutil": "delete*|thinlocalsnapshots",
+        "simctl": "erase, delete all",
+        "defaults": "delete",
+        "adb": "uninstall, shell pm uninstall|clear, shell rm",
+        "fastboot": "erase|format|flash, -w",
+        "robocopy": "... /MIR|/mir|/PURGE|/purge",
+        "turso pscale neonctl atlas": "... destroy|delete|drop",
+        "dvc": "destroy|gc",
         "restic borg": "forget|prune|delete",
     },
     "Deletes or merges something on the code host with {tool}": {
-        "gh glab": (
-            "* delete|delete-asset|archive, pr|mr merge, api -X|--method ... DELETE,"
-            "api -XDELETE|--method=DELETE, repo edit --visibility, repo sync --force"
-        ),
+        "gh glab": ("* delete|delete-asset|archive, pr|mr merge, repo edit --visibility, repo sync --force"),
     },
     "Changes stored credentials with {tool}": {
         "gh glab": "auth login|logout|refresh, secret set|remove, ssh-key add",
@@ -169,7 +177,8 @@ READ_ONLY: dict[str, str] = {
     "pnpm": "ls|list|outdated|why",
     "pip": "list|show|freeze|check",
     "uv": "pip list|show|freeze",
-    "go": "version",
+    "go": "version|doc",
+    "cargo": "version",
     "brew": "list|info",
     "systemctl": "status|is-active|is-enabled|list-units|list-timers|show|cat",
     "launchctl": "list",
@@ -180,7 +189,7 @@ NEVER_READ_ONLY = (
 )
 """Options that make a reading subcommand write a file or start a program."""
 
-TASK_RUNNERS = f"{_NODE} make just task turbo nx rake invoke composer"
+TASK_RUNNERS = f"{_NODE} make just task mise poe turbo nx rake invoke composer"
 """Tools whose operands name a project's own scripts."""
 
 TAKE_SQL = ("bq", "wrangler", "turso", "prisma", "manage.py", "heroku", "supabase")
@@ -203,34 +212,63 @@ _TASK_RUNNERS = frozenset(TASK_RUNNERS.split())
 _REHEARSALS = frozenset({"--help", "--dry-run", "--dryrun", "--dry-run=client", "--dry-run=server"})
 _DEPLOY_TASK = re.compile(r"(?:deploy|publish)(?:[:_-](?!.*(?:check|test|dry|lint|plan|local)).*)?|.*:deploy")
 _DATA_TASK = re.compile(r"(?:db|database|migrate)[:_-](?:reset|drop|wipe|nuke)|(?:reset|drop|wipe)[:_-]db")
+_VERB = re.compile(r"[a-z][a-z-]*")
 _SELECTORS = "-n --namespace --context -f --file -R --repo --profile --region"
 
 
 def check(call: Call) -> None:
-    if call.args == ["--version"]:
+    if _asks_for_help(call):
         return
     operands, flags = _split(call.args)
     # A task runner hands options that it does not know to a script, which may ignore them.
     is_rehearsal = not _REHEARSALS.isdisjoint(call.args) and "--" not in call.args and "run" not in call.args
     if not is_rehearsal:
-        for pattern, reason in _DESTROYS.get(call.name, ()):
-            if _matches(pattern, operands, flags):
-                call.destroys(reason.format(tool=call.name))
-        if call.name in _TASK_RUNNERS:
+        rows = _DESTROYS.get(call.name, ())
+        if reason := next((reason for pattern, reason in rows if _matches(pattern, operands, flags)), ""):
+            call.destroys(reason.format(tool=call.name))
+        elif call.name in _TASK_RUNNERS:
             _check_tasks(call)
+            if call.args[:1] == ["create"]:
+                _check_scaffold(call)
         elif call.name in _DESTROYS and call.args and call.args[0].startswith(UNKNOWN):
-            call.destroys(f"Runs a {call.name} command that is only known at run time")
+            call.doubts(f"Runs a {call.name} command that is only known at run time")
         if call.name in TAKE_SQL:
             for text in (*call.args, call.stdin or ""):
                 if harm := databases.sql_harm(text):
                     call.destroys(harm)
-    if not _only_reads(call):
+    if not (_only_reads(call) or (call.name == "go" and call.args[:1] == ["env"] and not flags)):
         verb = operands[0][0] if operands and not operands[0][1] else ""
         call.changes(f"Runs {call.name} {shown(verb)}".rstrip())
 
 
+def _asks_for_help(call: Call) -> bool:
+    """A task runner would hand the option to the task."""
+    *verbs, last = call.args or [""]
+    are_verbs = len(verbs) <= 3 and all(map(_VERB.fullmatch, verbs)) and call.name not in _TASK_RUNNERS
+    return (last == "--help" and (are_verbs or not verbs)) or call.args == ["--version"]
+
+
+def check_unknown(call: Call) -> None:
+    """For a program with no rule."""
+    if call.name.startswith("create-"):
+        _check_scaffold(call)
+    if not _asks_for_help(call):
+        call.changes()
+
+
+def _check_scaffold(call: Call) -> None:
+    """Told to overwrite, a project generator first empties its folder."""
+    words = [word for word in call.args if word != "--"]
+    options = Options(words, "-t --template")
+    if options.has("--overwrite") or "--force" in words:
+        folder = (options.operands[0 if call.name.startswith("create-") else 2 :] or ["."])[0]
+        call.scope.may_destroy(f"Empties {shown(folder)} for a new project")
+        for pattern in ("*", ".[!g]*"):
+            call.scope.deletes(f"{folder}/{pattern}", recursive=True)
+
+
 def check_task(call: Call, name: str) -> None:
-    """A script's text is out of sight, so its name is taken at its word."""
+    """A script's name is taken at its word, since what it runs may be out of sight."""
     if _DEPLOY_TASK.fullmatch(name):
         call.destroys(f"Runs {shown(name)}, which by its name deploys or publishes")
     elif _DATA_TASK.fullmatch(name):

@@ -7,7 +7,7 @@ still decides what is a heredoc: a stand-in that does not come back as a redirec
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import tree_sitter_bash
@@ -20,13 +20,16 @@ MAX_HEREDOCS = 64
 MAX_PARSED = 16_000
 MAX_PIPES = 500
 
-TOO_LONG = "Is too long to check"
-
 _BASH = Language(tree_sitter_bash.language())
 _HEREDOC = re.compile(rb"""(?<!<)<<(-?)[ \t]*('[^'\n]+'|"[^"\n$\\]+"|\\?[\w.-]+)(?=[\s;|&<>)])""")
 _REST_OF_LINE = re.compile(rb"(?:\\.|[^\\\n])*\n", re.DOTALL)
 # The parser takes these for a break between words, and bash does not.
 _FALSE_BREAK = re.compile(rb"[\r\v\f]|[^\s\\&|;](?:\\\n)+[^\s\\]")
+_LEADING_JOINS = re.compile(rb"\A(?:\s*\\\n)+")
+# Those that only narrow a glob.
+_QUALIFIERS = re.compile(
+    rb"(\*[\w.]*)\((?:[./@N^-]|[oO][mnL]|[mL][hmwk]?[+-]?\d+|\[[\d,]+\])+\)(?=[\s;|&]|$)"
+)
 _ONE_LINE = ("command", "redirected_statement", "file_redirect", "declaration_command", "unset_command")
 _EXPANDS = re.compile(r"\\.|`|\$\(|@P\}", re.DOTALL)
 
@@ -36,6 +39,11 @@ class Unreadable(Exception):
 
     def __init__(self, reason: str = "Uses shell syntax that Pulse cannot check") -> None:
         super().__init__(reason)
+
+
+class TooLong(Unreadable):
+    def __init__(self) -> None:
+        super().__init__("Is too long to check")
 
 
 @dataclass(frozen=True)
@@ -54,22 +62,25 @@ class Script:
     root: Node
     heredocs: dict[int, Heredoc]
     """By the position of the `<` that stands in for each."""
+    herestrings: frozenset[int] = frozenset()
+    """The position of each `<` that stands in for a `<<<`."""
 
     def text(self, node: Node) -> str:
         return self.source[node.start_byte : node.end_byte].decode(errors="replace")
 
 
 def parse(text: str) -> Script:
-    written = text.encode(errors="replace")
+    written = _LEADING_JOINS.sub(b"", text.encode(errors="replace"))
     quoted: set[int] = set()
     for _ in range(MAX_ATTEMPTS):
         source, heredocs = _cut_heredocs(written, quoted)
         root = _tree(source)
         false = next((doc for at, doc in heredocs.items() if not _is_redirect(root, at, doc)), None)
         if false is None:
-            if _FALSE_BREAK.search(source):
+            script = _with_lines_apart(_repaired(Script(source, root, heredocs)))
+            if not all(_is_quoted(script, found) for found in _FALSE_BREAK.finditer(script.source)):
                 break
-            return _with_lines_apart(Script(source, root, heredocs))
+            return script
         quoted.add(false.written_at)
     raise Unreadable
 
@@ -86,6 +97,30 @@ def substitutions(body: str) -> Iterator[str]:
             raise Unreadable("Hides a command inside a heredoc")
 
 
+def _is_quoted(script: Script, found: re.Match[bytes]) -> bool:
+    """In double quotes, a joined line could still make `$(` of two halves."""
+    kinds = []
+    node = script.root.descendant_for_byte_range(found.end() - 1, found.end())
+    while node and node.type != "command_substitution":
+        kinds += [node.type] * (node.start_byte <= found.start())
+        node = node.parent
+    is_plain = not re.search(rb"\$[\w{]*\\\n", script.source[max(found.start() - 64, 0) : found.end()])
+    return "raw_string" in kinds or ("string" in kinds and is_plain)
+
+
+def _repaired(script: Script) -> Script:
+    """The parser fails on zsh's glob qualifiers, and on `<<<` after another redirect. A stand-in keeps the length."""
+    if not script.root.has_error:
+        return script
+    source = _QUALIFIERS.sub(lambda found: found[1].ljust(len(found[0])), script.source)
+    places = [found.start() for found in re.finditer(rb"<<<", source)]
+    root = _tree(source := source.replace(b"<<<", b"<  "))
+    operators = (root.descendant_for_byte_range(at, at + 1) for at in places)
+    if any(operator is None or operator.type != "<" for operator in operators):
+        return script
+    return Script(source, root, script.heredocs, frozenset(places))
+
+
 def _with_lines_apart(script: Script) -> Script:
     """After a long pipeline the parser can take the next line for more arguments. A `;` stops that."""
     for _ in range(MAX_ATTEMPTS):
@@ -97,7 +132,7 @@ def _with_lines_apart(script: Script) -> Script:
         source = bytearray(script.source)
         for end in ends:
             source[end] = ord(";")
-        script = Script(bytes(source), _tree(bytes(source)), script.heredocs)
+        script = replace(script, source=bytes(source), root=_tree(bytes(source)))
     raise Unreadable
 
 
@@ -117,7 +152,7 @@ def _missed_line_ends(script: Script) -> Iterator[int]:
 
 def _tree(source: bytes) -> Node:
     if len(source) > MAX_PARSED or source.count(b"|") > MAX_PIPES or source.count(b"<<") > MAX_HEREDOCS:
-        raise Unreadable(TOO_LONG)
+        raise TooLong
     # A parser holds state, so sharing one would not be safe across threads.
     return Parser(_BASH).parse(source).root_node
 
@@ -158,7 +193,7 @@ def _cut_heredocs(written: bytes, quoted: set[int]) -> tuple[bytes, dict[int, He
             else:
                 unended += 1
             if unended + len(heredocs) > MAX_HEREDOCS:
-                raise Unreadable(TOO_LONG)
+                raise TooLong
     return bytes(source + written[copied:]), heredocs
 
 

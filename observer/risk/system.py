@@ -5,8 +5,11 @@ import re
 from observer.risk.call import Call, Options, Rule, by_name
 from observer.risk.words import UNKNOWN, shown
 
+CONTROLS_PULSE = "Controls Pulse itself"
+ENDS_PULSE = "Ends Pulse's own processes"
+
 _PULSE_CONTROLS = ("approve", "deny", "gate", "pair", "down", "install", "devices", "up", "away", "back")
-_PULSE_READS = ("status", "sessions", "pending", "log", "audit")
+_PULSE_READS = ("status", "sessions", "pending", "log", "audit", "explain")
 _PULSE_PROCESS = re.compile(r"pulse(?!audio)|observer|sidecar", re.IGNORECASE)
 
 
@@ -22,7 +25,9 @@ def _always(reason: str, unless: str = "") -> Rule:
 def _pulse(call: Call) -> None:
     verb = "".join(Options(call.args).operands[:1])
     if verb in _PULSE_CONTROLS or UNKNOWN in verb:
-        call.destroys(f"Controls Pulse itself (pulse {shown(verb)})")
+        call.destroys(f"{CONTROLS_PULSE} (pulse {shown(verb)})")
+    if verb == "rules" and "--remove" in "".join(call.args):
+        call.destroys(f"{CONTROLS_PULSE} (pulse rules)")
     if verb == "term":
         call.run(Options(call.args[1:], leading=True).operands)
     if verb not in _PULSE_READS:
@@ -33,7 +38,7 @@ def _kill(call: Call) -> None:
     if call.name == "kill" and ("-1" in call.args[1:] or call.args[-1:] == ["1"]):
         call.destroys("Ends every process")
     elif any(map(_PULSE_PROCESS.search, call.args)):
-        call.destroys("Ends Pulse's own processes")
+        call.destroys(ENDS_PULSE)
     call.changes("Ends a process")
 
 

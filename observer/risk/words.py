@@ -10,8 +10,13 @@ UNKNOWN = "\0"
 """Stands for text that is only known at run time. No real argument can hold it."""
 MANY = UNKNOWN + "\1"
 """Stands for any number of such words, as from `xargs` or an unquoted `$(...)`."""
+STAR = UNKNOWN + "\6"
+"""The `*` of `find`, which unlike the shell's matches a leading dot."""
 BREAK = "\2"
 """Where the value of an unquoted variable splits into words."""
+
+FRESH = "XXXXXX"
+"""Stands for a random or timed piece of a name, which no file has yet."""
 
 MAX_BRACE_WORDS = 256
 MAX_SHOWN = 48
@@ -71,10 +76,12 @@ def as_words(text: str) -> list[str]:
 
 def as_source(text: str) -> str:
     """Text that a shell will read again, with the markers turned back into expansions."""
-    return text.replace(MANY, "${@}").replace(UNKNOWN, "${_}")
+    return text.replace(MANY, "${many[@]}").replace(STAR, "*").replace(UNKNOWN, "${_}")
 
 
-def shown(word: str) -> str:
+def shown(word: str, limit: int = MAX_SHOWN) -> str:
     """A word made fit for one line of a card."""
-    text = "".join(c if c.isprintable() else "…" for c in word[-4 * MAX_SHOWN :].replace(MANY, UNKNOWN))
-    return text if len(text) <= MAX_SHOWN else "…" + text[1 - MAX_SHOWN :]
+    text = "".join(
+        c if c.isprintable() else "…" for c in word[-4 * limit :].replace(MANY, "**").replace(STAR, "*")
+    )
+    return text if len(text) <= limit else "…" + text[1 - limit :]

@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass, replace
+from functools import partial
 
-from observer.risk import environment, subcommands
+from observer.risk import environment, paths, subcommands
 from observer.risk.call import Call, Options, Scope, by_name
 from observer.risk.words import MANY, UNKNOWN
 
@@ -21,6 +22,9 @@ class _Wrapper:
     harmless: str | None = None
     """Options with which it does nothing of its own. None means that it is never read-only."""
 
+
+MAX_ITEMS = 24
+"""What `xargs` reads is followed up to this many words."""
 
 _NPX = _Wrapper("-p --package -w --workspace --filter", script="-c --call")
 _UV = _Wrapper(
@@ -54,7 +58,8 @@ _WRAPPERS = {
     "sandbox-exec": _Wrapper("-f -n -p -D"),
     "systemd-run": _Wrapper("-u --unit -p --property -E --setenv"),
     **dict.fromkeys(("setarch", "chrt", "repeat"), _Wrapper(skip=1)),
-    **dict.fromkeys(("nocorrect", "linux32", "linux64", "rtk"), _Wrapper()),
+    **dict.fromkeys(("nocorrect", "rtk"), _Wrapper(harmless="")),
+    **dict.fromkeys(("linux32", "linux64", "shx"), _Wrapper()),
     **dict.fromkeys(("nohup", "setsid", "coproc", "busybox", "caffeinate", "unbuffer"), _Wrapper()),
     **dict.fromkeys(("cross-env", "pkexec", "chronic", "unshare", "corepack", "noglob"), _Wrapper()),
     **dict.fromkeys(("npx", "pnpx", "bunx"), _NPX),
@@ -108,6 +113,7 @@ def _without_assignments(command: list[str], scope: Scope) -> list[str]:
     for index, word in enumerate(command):
         if match := _ASSIGNMENT.fullmatch(word):
             environment.check(match[1], match[2], scope)
+            scope.variables[match[1]] = match[2]
         elif word != "-":
             return command[index:]
     return []
@@ -160,12 +166,16 @@ def _eval(call: Call) -> None:
 
 def _trap(call: Call) -> None:
     for text in Options(call.args, leading=True).operands[:1]:
-        call.run_script(text)
+        if text.isidentifier():
+            # The function that it names may be defined later, and use variables that are set later.
+            call.scope.runner.defer(partial(call.run_script, text), call.scope)
+        else:
+            call.run_script(text)
 
 
 def _alias(call: Call) -> None:
     for arg in call.args:
-        if "=" in arg:
+        if "=" in arg and not call.scope.findings.script:
             call.run_script(arg.partition("=")[2])
             call.changes()
 
@@ -179,8 +189,15 @@ def _xargs(call: Call) -> None:
     options = Options(call.args, valued, leading=True)
     command = options.operands or ["echo"]
     marks = options.values("-I -J") or (["{}"] if options.has("-i --replace") else [])
-    command = [word.replace(marks[0] or "{}", MANY) for word in command] if marks else [*command, MANY]
-    replace(call, stdin=None).run(command)
+    text = call.stdin or UNKNOWN
+    is_known = not options.has("-a --arg-file -d --delimiter") and (
+        paths.is_listing(text) or UNKNOWN not in text
+    )
+    items = (text.splitlines() if marks or UNKNOWN in text else text.split()) if is_known else [MANY]
+    items = items if 0 < len(items) <= MAX_ITEMS else [MANY]
+    filled = [[word.replace(marks[0] or "{}", item) for word in command] for item in items if marks]
+    for argv in filled or [[*command, *items]]:
+        replace(call, stdin=None).run(argv)
     if options.has("--process-slot-var"):
         call.changes()
 
@@ -189,7 +206,8 @@ def _parallel(call: Call) -> None:
     command = Options(call.args, "-j --jobs -n -N -a -S", leading=True).operands
     command, inputs = (command[: command.index(":::")], command) if ":::" in command else (command, [])
     if command:
-        call.run_script(f"{' '.join(command)} {MANY}")
+        call.run_script(f"{' '.join(command).replace('{}', MANY)} {MANY}")
+        call.run([word.replace("{}", MANY) for word in command] * bool(command[1:]))
     for text in [] if command else inputs[1:] or [call.stdin or UNKNOWN]:
         call.run_script(text)
     call.changes()
@@ -197,7 +215,7 @@ def _parallel(call: Call) -> None:
 
 def _each_operand(call: Call) -> None:
     for text in Options(call.args, "-n --names -c -w --warmup -r --runs").operands:
-        call.run_script(text)
+        call.run_script(re.sub(r"^(p?npm|yarn):", r"\1 run ", text))
     call.changes()
 
 

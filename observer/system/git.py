@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from relay.protocol.errors import PulseError
@@ -21,6 +21,12 @@ _LOOKING = {
 }
 # What stands in for each program that a filter or a merge driver names. A merge that needs one counts as a conflict.
 _STAND_INS = {"clean": "", "smudge": "", "process": "", "required": "false", "driver": "false"}
+FINDS_PROGRAMS = ("config", "-z", "--name-only", "--get-regexp", r"^(filter|merge)\..*\.")
+
+
+def stand_ins(names: Iterable[str]) -> dict[str, str]:
+    """For the settings that `FINDS_PROGRAMS` lists."""
+    return {name: _STAND_INS[last] for name in names if (last := name.rpartition(".")[2]) in _STAND_INS}
 
 
 @dataclass(frozen=True)
@@ -82,8 +88,4 @@ class Git:
 async def looking_at(cwd: str) -> Git:
     """It takes no lock, and runs no hook, filter or other program that the repository's config names."""
     git = Git(cwd, _LOOKING, {"GIT_OPTIONAL_LOCKS": "0"})
-    names = await git.fields(
-        "config", "-z", "--name-only", "--get-regexp", r"^(filter|merge)\..*\.", good=(0, 1)
-    )
-    stand_ins = {name: _STAND_INS[last] for name in names if (last := name.rpartition(".")[2]) in _STAND_INS}
-    return replace(git, settings=_LOOKING | stand_ins)
+    return replace(git, settings=_LOOKING | stand_ins(await git.fields(*FINDS_PROGRAMS, good=(0, 1))))

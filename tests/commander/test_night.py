@@ -9,6 +9,7 @@ from playwright.async_api import expect
 from observer.system import locks
 from support.browser import button, card, conversation, open_start_page, section
 from support.desk import Terminal
+from support.folders import only_copy
 from support.limits import SUBSCRIBER, LimitedModel
 from support.model import bash, say, use
 from support.push_service import ALLOWED, PushService
@@ -37,7 +38,7 @@ async def model():
 async def test_a_night_of_questions_holds_jobs_limits_and_crashes(scratch, model, new_phone):
     laptop, at_desk = scratch, ("claude", "--allowedTools", "Bash", "--permission-mode", "manual")
     laptop.env |= SUBSCRIBER
-    (laptop.project / "legacy").mkdir()
+    only_copy(laptop.project / "legacy")
     async with PushService() as service:
         await laptop.up(
             env={**ALLOWED, "SIDECAR_APPROVAL_TIMEOUT": "3", "SIDECAR_NUDGE_URL": f"{service.url}/nudge"}

@@ -24,6 +24,7 @@ from support.browser import (
     session_state,
 )
 from support.desk import Terminal
+from support.folders import only_copy
 from support.limits import SUBSCRIBER, LimitedModel
 from support.model import bash, say, use
 from support.waiting import until
@@ -65,7 +66,7 @@ async def test_an_expired_call_is_shown_whole_then_approved_or_dismissed(new_pho
     await scratch.up(env={"SIDECAR_APPROVAL_TIMEOUT": "1"})
     command = f"echo {'padding ' * 40}&& rm -rf old"
     for name in ("old", "other"):
-        (scratch.project / name).mkdir()
+        only_copy(scratch.project / name)
     model.script("Clean up", bash(command), bash("rm -rf other"), say("I could not remove them."))
     model.script(json.dumps({"command": command}), bash(command), say("The old folder is gone."))
     page = await new_phone(scratch, reduced_motion="reduce")

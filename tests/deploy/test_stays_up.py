@@ -9,6 +9,7 @@ import pytest
 from observer.system import locks
 from observer.system.backoff import Backoff
 from support.desk import Terminal
+from support.folders import only_copy
 from support.laptop import free_port, is_gone
 from support.model import bash, say
 from support.phone import Phone
@@ -114,7 +115,7 @@ async def test_a_relay_elsewhere_is_not_restarted(scratch):
 async def test_after_a_reboot_plain_claude_brings_everything_back(laptop, phone, model):
     model.script("think", [asyncio.Event()])
     model.script("clean", bash("rm -rf build"), say("Cleaned."))
-    (laptop.project / "build").mkdir()
+    only_copy(laptop.project / "build")
     (laptop.project / "build" / "only-copy").touch()
     await laptop.pulse("gate", "all")
     cut_off = (await laptop.pulse("run", "--detach", "think")).out.strip()

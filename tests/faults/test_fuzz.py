@@ -13,7 +13,7 @@ from observer.agents import hunks
 from observer.agents.claude import transcript
 from observer.agents.claude.controller import Caller
 from observer.agents.claude.state import ReplyDeduplicator
-from observer.approvals import rules
+from observer.approvals import rules_file
 from observer.workers.screen import Screen
 from relay.protocol import crypto
 from relay.protocol.commands import Command
@@ -302,7 +302,7 @@ async def test_sealed_commands(observer, caplog, plain, intact):
 )
 def test_rules_files(lines):
     try:
-        assert all(rule.describe() for rule in rules.parse("\n".join(lines)))
+        assert all(rule.describe() for rule in rules_file.parse("\n".join(lines)))
     except ValueError as error:
         assert "line" in str(error)
 

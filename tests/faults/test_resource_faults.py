@@ -10,6 +10,7 @@ import pytest
 from observer.journal import database
 from observer.model import lifecycle as life
 from relay.protocol.errors import PulseError
+from support.folders import only_copy
 from support.laptop import is_gone
 from support.model import bash, say
 from support.story import replies, turns_ended
@@ -45,6 +46,7 @@ async def test_on_a_full_disk_a_headless_agent_goes_on_and_can_be_denied_and_sto
         bash("sleep 631"),
         bash("touch never"),
     )
+    only_copy(laptop.project / "a")
     model.script("work", *steps)
     await laptop.pulse("run", "--detach", "--allow-tool", "Bash", "work")
     card, limited = await phone.card(), laptop.processes("observer.daemon") + laptop.processes("pipe_worker")

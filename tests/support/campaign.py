@@ -185,7 +185,7 @@ class Campaign:
                 sending.append(
                     asyncio.create_task(self._write(self.random.choice(devices), session, f"mail {name}"))
                 )
-            call = {**tool_call("Bash", command=f"rm -rf {name}"), "tool_use_id": name}
+            call = {**tool_call("Bash", command=f"git push --force origin {name}"), "tool_use_id": name}
             output = await agent.fire("PreToolUse", **call)
             self.outcomes[name] = "killed" if output is None else output.get("permissionDecision", "passed")
             if self.outcomes[name] in ("allow", "passed"):

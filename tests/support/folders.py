@@ -1,6 +1,7 @@
 """Scratch projects, and a reading of them that owes nothing to Pulse or git."""
 
 import os
+import re
 import stat
 import subprocess
 
@@ -14,6 +15,19 @@ def sh(folder, script, check=True):
     ran = subprocess.run(["sh", "-c", script], cwd=folder, env=environment, capture_output=True, text=True)
     assert not (check and ran.returncode), ran.stderr
     return ran.stdout
+
+
+def only_copy(folder):
+    """Makes a folder whose deletion the gate holds."""
+    folder.mkdir(exist_ok=True)
+    (folder / "notes.md").write_text("The user's only copy.\n")
+    return folder
+
+
+def put_at_stake(project, command):
+    """For a played `rm -rf NAME...`, which never runs: it gets something to lose."""
+    for name in found[1].split() if (found := re.search(r"rm -rf ([\w -]+)$", command)) else ():
+        only_copy(project / name)
 
 
 def contents(folder, skip=(".git",)):

@@ -6,6 +6,7 @@ import json
 import os
 import time
 from dataclasses import dataclass
+from pathlib import Path
 
 from pydantic import TypeAdapter
 
@@ -23,6 +24,7 @@ from relay.protocol import crypto
 from relay.protocol.commands import Command
 from relay.protocol.envelopes import RoutedCommand
 from relay.protocol.errors import PulseError
+from support.folders import put_at_stake
 from support.hook_player import tool_call
 from support.phone import Phone
 
@@ -161,6 +163,7 @@ class InProcess:
         return await self.hook(event, **{**tool_call(tool, **given), **more})
 
     async def gate(self, command, **more):
+        put_at_stake(Path(more.get("cwd", self.project)), command)
         return await self.call("Bash", {"command": command}, **more)
 
     def worker(self, agent, session="w1"):

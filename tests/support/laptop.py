@@ -20,6 +20,7 @@ from observer.system import locks
 from observer.system.paths import Paths
 from observer.system.processes import arguments, environment
 from relay.protocol.errors import PulseError
+from support.folders import put_at_stake
 from support.waiting import PATIENCE, until
 
 ROOT = Path(__file__).parents[2]
@@ -189,6 +190,7 @@ class Laptop:
         return asyncio.create_task(self.run("/bin/sh", "-c", command, given=given, env=env))
 
     def gate(self, command, session="s1", **more):
+        put_at_stake(self.project, command)
         call = {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": uuid.uuid4().hex}
         return self.hook("PreToolUse", session, **{**call, **more})
 

@@ -299,8 +299,9 @@ class Recorder:
         def read(project: str) -> Call:
             action = tools.action_of(call_id, use.tool_name, use.tool_input, cwd, past=past)
             action.subagent, action.flags = use.agent_id, action.flags + flags
-            return self._gate.assess(action, cwd, project)
+            return self._gate.assess(action, cwd, project, work)
 
+        work = None if past else self._gate.work_of(self._session)
         return await asyncio.to_thread(read, self._session.view.cwd)
 
     async def assess_form(self, form: Form, key: str) -> Call | None:

@@ -128,8 +128,9 @@ class DriverCodec(Codec[protocol.AgentEvent]):
         match event:
             case protocol.ToolCallStarted() | protocol.ApprovalRequested():
                 cwd = self._session.view.cwd
-                call = await asyncio.to_thread(self._controller.gate.assess, event.action, cwd, cwd)
-                waits = isinstance(event, protocol.ApprovalRequested)
+                gate, waits = self._controller.gate, isinstance(event, protocol.ApprovalRequested)
+                work = gate.work_of(self._session) if waits else None
+                call = await asyncio.to_thread(gate.assess, event.action, cwd, cwd, work)
                 is_past = self.catch_up is not None and not self._session.lifecycle.is_busy
                 if waits or not (is_past or call.id in self._recorded(call.subagent)):
                     await self._controller.checkpoints.before_call(

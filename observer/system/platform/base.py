@@ -48,6 +48,10 @@ class Platform(ABC):
     def folders(self) -> tuple[Path, Path]:
         """The state folder and the config folder."""
 
+    @abstractmethod
+    def file_birth(self, path: str) -> float | None:
+        """When the file itself was made, if its disk records that. A link is not followed."""
+
     # Processes
 
     @abstractmethod

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     import psutil
 
 POWER_SUPPLIES = Path("/sys/class/power_supply")
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _STATX_BTIME = -100, 0x100, 0x800
 _WHY = "A coding agent is at work"
 
 # Agents run in the unit's control group. They must outlive it, and one that runs out of memory must not stop it.
@@ -62,6 +63,16 @@ class Linux(Platform):
     def folders(self) -> tuple[Path, Path]:
         state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state")
         return state.absolute() / NAME, _config_home() / NAME
+
+    def file_birth(self, path: str) -> float | None:
+        import ctypes
+
+        # Python does not wrap statx(2), whose answer has the same layout on every architecture.
+        statx, answer = getattr(ctypes.CDLL(None), "statx", None), ctypes.create_string_buffer(256)
+        if statx is None or statx(_AT_FDCWD, os.fsencode(path), _AT_SYMLINK_NOFOLLOW, _STATX_BTIME, answer):
+            return None
+        mask, seconds, nanoseconds = struct.unpack_from("=I76xqI", answer)
+        return float(seconds + nanoseconds / 1e9) if mask & _STATX_BTIME else None
 
     def birth(self, process: "psutil.Process") -> float:
         import psutil

@@ -31,6 +31,9 @@ class MacOS(Platform):
         folder = Path.home() / "Library" / "Application Support" / NAME
         return folder, folder
 
+    def file_birth(self, path: str) -> float | None:
+        return getattr(os.lstat(path), "st_birthtime", None)
+
     def birth(self, process: "psutil.Process") -> float:
         # The kernel's own value, which psutil also uses for identity. The public `create_time` adds every
         # correction of the clock since psutil was imported.

@@ -6,6 +6,7 @@ import json
 import pytest
 
 from observer.approvals import describe
+from support.folders import put_at_stake
 
 NAMES = (f"r{number}" for number in itertools.count())
 
@@ -84,6 +85,7 @@ async def agent(request, observer):
 
 async def ask(agent, command, stage="gate", call=None, **more):
     name = next(NAMES)
+    put_at_stake(agent.observer.project, command)
     await agent.ask(name, stage, {"command": command, **more}, call or f"call-{name}")
     return name
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from observer.approvals import rules
+from observer.approvals import rules_file
 from support.model import bash
 
 RULES = """
@@ -88,8 +88,8 @@ async def test_nothing_standing_answers_for_a_rule_that_waits(observer):
     [
         ('[[rule]]\naction = "deny\n', "line 23"),
         (
-            '[[rule]]\naction = "allow"\ncommand = "rm"\n',
-            "`action` must be 'wait' or 'deny' (at line 23)",
+            '[[rule]]\naction = "permit"\ncommand = "rm"\n',
+            "`action` must be 'allow', 'wait' or 'deny' (at line 23)",
         ),
         (
             '[[rule]]\naction = "deny"\ncomand = "rm"\n',
@@ -113,7 +113,7 @@ async def test_a_mistake_is_refused_with_its_line_and_the_last_good_rules_stay(o
 
 
 def test_an_empty_file_has_no_rules():
-    assert rules.parse("# nothing yet\n") == []
+    assert rules_file.parse("# nothing yet\n") == []
 
 
 async def test_a_repository_cannot_loosen_them_and_the_audit_only_reads(laptop, model, phone):

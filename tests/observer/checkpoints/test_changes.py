@@ -6,7 +6,6 @@ import random
 import pytest
 
 from observer.checkpoints import objects, project
-from observer.checkpoints.tracker import CANNOT_UNDO
 from relay.protocol.errors import PulseError
 from support.folders import contents, difference, random_command, sh
 from support.waiting import until
@@ -60,7 +59,7 @@ CASES = {
 def script(folder, text):
     """A command whose own text does not tell what it does."""
     path = folder.parent / "script"
-    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.write_text(f"#!/usr/bin/env python3\nimport os\nos.system({text!r})\n")
     path.chmod(0o755)
     return str(path)
 
@@ -341,8 +340,10 @@ async def test_a_card_says_if_what_it_deletes_cannot_be_undone(agent, repository
         (repository / where).write_bytes(bytes(2000))
     await agent.observer.command("gate", level="risky")
     await agent.begin()
-    flags = [(await agent.observer.gate(f"rm -rf {name}")).card.preview.flags for name in (where, "docs")]
-    assert flags == [[CANNOT_UNDO], []]
+    cards = [
+        (await agent.observer.call("Bash", {"command": f"rm -rf {name}"})).card for name in (where, "src")
+    ]
+    assert [[stake.undo for stake in card.stakes] for card in cards] == [[False], [True]]
 
 
 async def test_a_name_that_is_not_utf8_is_shown_and_restored(agent, repository):

@@ -26,7 +26,7 @@ async def next_tick():
         ("seq 9 > data/more", "mv data dataset", "dataset/rows.txt"),
         ("mkdir ../photos; cd ../photos; seq 8 > a; seq 9 > b", "mv ../photos .", "photos/a"),
         ("", "python3 -c \"import os; os.rename('data/rows.txt', 'docs/rows.txt')\"", "docs/rows.txt"),
-        ("mkdir ../in; seq 9 > ../in/a.pdf", "find ../in -name '*.pdf' | xargs -I _ mv _ docs", "docs/a.pdf"),
+        ("mkdir ../in; seq 9 > ../in/a.pdf", "ls ../in/*.pdf | xargs -I _ mv _ docs", "docs/a.pdf"),
         ("mkdir build; seq 9 > build/app; echo build >> .gitignore", "mv build/app docs/", "docs/app"),
         ("mkdir build; seq 9 > build/app; echo build >> .gitignore", "mv build/app data/", "data/app"),
         ("", "tar czf data.tgz --remove-files data", "data.tgz"),

@@ -6,6 +6,7 @@ import pytest
 from aiohttp import web
 
 from relay.protocol.errors import PulseError
+from support.folders import only_copy
 from support.in_process import InProcess
 from support.model import bash, say, use
 from support.waiting import until
@@ -13,6 +14,8 @@ from support.waiting import until
 
 async def test_the_digest_covers_what_happened_since_the_user_last_looked(laptop, model, phone):
     notes = laptop.project / "notes.txt"
+    only_copy(laptop.project / "a")
+    only_copy(laptop.project / "b")
     model.script("before", bash("echo early"))
     model.script(
         "after",

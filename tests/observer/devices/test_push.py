@@ -7,6 +7,7 @@ import pytest
 from observer.devices import notifier
 from relay.protocol.devices import Subscription
 from relay.protocol.errors import PulseError
+from support.folders import only_copy
 from support.in_process import InProcess
 from support.model import bash
 from support.phone import Phone
@@ -178,6 +179,7 @@ async def test_a_short_print_run_is_folded_and_muted_unless_it_needs_the_user(sc
         await scratch.claude("write a commit message")
         assert (await scratch.session_in("ended"))["helper"]
         assert "commit message" not in (await scratch.pulse("sessions")).out
+        only_copy(scratch.project / "a")
         model.script("clean", bash("rm -rf a"))
         scratch.claude("clean")
         assert not (await scratch.session_in("waiting"))["helper"]

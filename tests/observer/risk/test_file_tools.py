@@ -9,8 +9,12 @@ PLACES = PathContext(
 
 def test_an_ordinary_write_is_changing():
     paths = ("/home/dev/app/a.py",)
-    assert rate_write("src/../a.py", PLACES) == Rating(
-        "changing", "Writes a.py", writes=paths, named=paths, altered=paths
+    rating = rate_write("src/../a.py", PLACES)
+    assert (rating.level, rating.reason, rating.named, rating.altered) == (
+        "changing",
+        "Writes a.py",
+        paths,
+        paths,
     )
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from observer.risk import PathContext, rate_shell
+from observer.risk import PathContext, paths, rate_shell
+from observer.risk.effects import Write
 
 PLACES = PathContext("/home/dev/app", "/home/dev", ("/home/dev/.local/state/pulse",))
 
@@ -65,7 +66,12 @@ def test_a_reason_stays_on_one_short_line():
 def test_paths_that_a_command_names(command, deletes, writes):
     rating = rate(command)
     assert rating.deletes == tuple(f"/home/dev/app/{name}" for name in deletes.split())
-    assert rating.writes == tuple(f"/home/dev/app/{name}" for name in writes.split())
+    assert {f"/home/dev/app/{name}" for name in writes.split()} <= set(rating.altered)
+    assert {f"/home/dev/app/{name}" for name in (deletes + " " + writes).split()} >= {
+        step.effect.path
+        for step in rating.steps
+        if isinstance(step.effect, Write) and paths.is_literal(step.effect.path)
+    }
 
 
 @pytest.mark.parametrize(

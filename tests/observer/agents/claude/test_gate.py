@@ -7,6 +7,7 @@ import pytest
 
 from relay.protocol.errors import PulseError
 from support.desk import ENTER, ESCAPE, Terminal
+from support.folders import only_copy
 from support.laptop import is_gone
 from support.model import bash, say, use
 from support.waiting import until
@@ -18,7 +19,7 @@ MANUAL = ("claude", "--permission-mode", "manual")
 @pytest.fixture
 def build(laptop):
     folder = laptop.project / "build"
-    folder.mkdir()
+    only_copy(folder)
     return folder
 
 
@@ -106,6 +107,8 @@ async def test_an_approval_never_widens_what_the_user_forbids(laptop, model, pho
 
 
 async def test_always_allow_covers_only_the_exact_command(laptop, model, phone):
+    only_copy(laptop.project / "tmp")
+    only_copy(laptop.project / "src")
     first = "git status; rm -rf ./tmp"
     model.script("clean", bash(first), bash(first), bash("rm -rf ./src"))
     run = laptop.claude("clean")

@@ -10,6 +10,7 @@ import pytest
 
 from relay.protocol import crypto
 from relay.protocol.errors import PulseError
+from support.folders import only_copy
 from support.laptop import ROOT, is_gone
 from support.model import bash, say, use
 from support.story import replies, turns_ended
@@ -108,7 +109,7 @@ async def test_config_applies_to_the_next_task_and_keeps_the_conversation(laptop
 async def test_the_gate_holds_even_where_a_project_switches_hooks_off(laptop, model, phone):
     (laptop.project / ".claude").mkdir()
     (laptop.project / ".claude" / "settings.json").write_text('{"disableAllHooks": true}')
-    (laptop.project / "build").mkdir()
+    only_copy(laptop.project / "build")
     model.script("clean", bash("rm -rf build"))
     await start(phone, laptop, "clean", config={"permission_mode": "bypassPermissions"})
     await phone.decide(await phone.card(), False, stop=True)

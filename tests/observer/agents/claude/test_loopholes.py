@@ -8,6 +8,7 @@ import time
 import pytest
 
 from support.desk import ESCAPE, Terminal
+from support.folders import only_copy
 from support.laptop import DUMMY_KEY, is_gone
 from support.model import bash, say, use
 from support.story import turns_ended
@@ -60,6 +61,7 @@ async def test_a_prompt_that_was_queued_before_a_stop_does_not_lift_it_and_one_q
 
 @pytest.mark.parametrize("how", ["stop", "deny and stop"])
 async def test_a_message_reaches_a_session_that_was_woken_and_then_stopped(laptop, model, phone, how):
+    only_copy(laptop.project / "a")
     model.script("> work", bash("sleep 622" if how == "stop" else "rm -rf a"), bash("touch never"))
     model.script("> carry on", bash("touch resumed"))
     async with Terminal(laptop, "claude", *ALLOW_BASH) as desk:

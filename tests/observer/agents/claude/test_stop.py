@@ -3,6 +3,7 @@
 import asyncio
 
 from support.desk import Terminal
+from support.folders import only_copy
 from support.laptop import is_gone
 from support.model import bash, say
 from support.waiting import until
@@ -45,6 +46,7 @@ async def test_stop_ends_every_command_and_the_turn_but_keeps_the_terminal(lapto
 
 
 async def test_stop_denies_the_cards_and_leaves_other_sessions_alone(laptop, model, phone):
+    only_copy(laptop.project / "build")
     model.script("clean", bash("rm -rf build"), bash("touch after"))
     model.script("other", bash("touch began; sleep 605"))
     other = laptop.claude("other", BYPASS)

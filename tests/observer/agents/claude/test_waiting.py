@@ -7,6 +7,7 @@ import pytest
 
 from support import form_server
 from support.desk import ENTER, ESCAPE, Terminal
+from support.folders import only_copy
 from support.model import bash, say, use
 from support.story import turns_ended
 from support.waiting import until
@@ -41,7 +42,8 @@ async def laptop(scratch):
 
 
 async def test_a_question_outlasts_a_hold_which_ends_blocked_and_can_be_continued(laptop, model, phone):
-    (laptop.project / "old").mkdir()
+    only_copy(laptop.project / "old")
+    only_copy(laptop.project / "spare")
     model.script("ask", use("AskUserQuestion", questions=[QUESTION]))
     model.script("clean", bash("rm -rf old", description="Tidy"), say("I could not remove it."))
     await laptop.pulse("run", "--detach", "ask")
@@ -66,7 +68,7 @@ async def test_a_question_outlasts_a_hold_which_ends_blocked_and_can_be_continue
     assert "rm -rf old" in (await laptop.pulse("pending")).out
     told = json.dumps({"command": "rm -rf old", "description": "Tidy"})
     model.script(
-        told, bash("rm -rf old", description="In other words"), bash("mkdir old"), bash("rm -rf old")
+        told, bash("rm -rf old", description="In other words"), bash("mv spare old"), bash("rm -rf old")
     )
     await laptop.pulse("approve", expired["id"], "--continue")
     await until(lambda: len(laptop.events(blocked["id"], "turn_end")) == 2)
@@ -92,7 +94,7 @@ async def test_an_expired_hold_at_the_desk_is_continued_from_the_phone(laptop, m
 
 @pytest.mark.parametrize("answered", ["desk", "phone"])
 async def test_in_bypass_mode_the_desk_gets_a_dialog_that_waits(laptop, model, phone, answered):
-    (laptop.project / "old").mkdir()
+    only_copy(laptop.project / "old")
     model.script("clean", bash("rm -rf old"))
     async with Terminal(laptop, "claude", BYPASS) as desk:
         await desk.prompt("clean")

@@ -14,7 +14,7 @@ from observer.risk import PathContext
 @pytest.fixture
 def describe(tmp_path):
     places = PathContext(cwd=str(tmp_path), home=str(tmp_path / "home"), protected=(str(tmp_path / "pulse"),))
-    return lambda action: describe_action(action, places)
+    return lambda action: describe_action(action, places, None)
 
 
 def hooked(tool, command, cwd):

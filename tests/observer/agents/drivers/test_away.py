@@ -12,6 +12,7 @@ import pytest
 from observer.agents.runner import IDLE_SECONDS
 from support import form_server
 from support.agents import READY, Tui, add_codex, add_opencode, next_card, start
+from support.folders import only_copy
 from support.model import bash, say, use
 from support.phone import Phone
 from support.story import replies, turns_ended
@@ -273,7 +274,7 @@ async def test_a_task_lasts_as_long_as_its_subagents(laptop, model, phone, agent
 
 @both
 async def test_an_expired_hold_blocks_until_it_is_approved_and_continued(scratch, model, agent):
-    (scratch.project / "build").mkdir()
+    only_copy(scratch.project / "build")
     await scratch.up(env={"SIDECAR_APPROVAL_TIMEOUT": "1"})
     scratch.paths.rules.write_text('[[rule]]\naction = "wait"\ncommand = "rm"\n')
     model.script("go", bash("rm -rf build"))

@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from support.agents import add_codex, add_opencode, next_card, prompts, start
+from support.folders import only_copy
 from support.model import bash, say, use
 from support.story import replies, turns_ended
 from support.waiting import until
@@ -34,7 +35,7 @@ def made(laptop):
 @both
 async def test_the_gate_adds_to_the_users_own_rules(laptop, model, phone, agent):
     give_own_rules(laptop)
-    (laptop.project / "build").mkdir()
+    only_copy(laptop.project / "build")
     laptop.paths.rules.write_text('[[rule]]\naction = "deny"\ncommand = "mkdir"\n')
     commands = ["touch free", "touch forbidden", "mkdir ruled", "touch asked", "rm -rf build"]
     model.script("go", *map(bash, commands), bash(f"{laptop.program} gate off"))
@@ -66,7 +67,7 @@ async def test_a_subagent_is_gated_and_a_question_is_a_card(laptop, model, phone
     else:
         ask = use("question", questions=[question])
         delegate = use("subagent", agent="general", description="Cleans", prompt="clean")
-    (laptop.project / "build").mkdir()
+    only_copy(laptop.project / "build")
     model.script("go", ask, delegate)
     model.script("clean", bash("rm -rf build"), say("Left it."))
     await start(phone, laptop, agent, "go")

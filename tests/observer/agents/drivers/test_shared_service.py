@@ -8,6 +8,7 @@ from playwright.async_api import expect
 from support.agents import READY, Tui, add_codex, add_opencode, next_card, prompts
 from support.any_model import write
 from support.desk import ENTER, ESCAPE
+from support.folders import only_copy
 from support.laptop import is_gone
 from support.model import bash, say
 from support.phone import Phone
@@ -35,7 +36,7 @@ async def card_about(laptop, word):
 async def test_the_browser_and_the_desk_both_answer(ask_about_rm, laptop, model, page, agent):
     folders = ("first", "second", "third")
     for name in folders:
-        (laptop.project / name).mkdir()
+        only_copy(laptop.project / name)
     first, *others = (bash(f"rm -rf {name}") for name in folders)
     model.script("tidy up", [say("Tidying."), first], *others, say("Tidy."))
     model.script("from afar", say("Heard you."))
@@ -77,6 +78,7 @@ async def test_the_browser_and_the_desk_both_answer(ask_about_rm, laptop, model,
 
 async def test_stop_touches_one_session_of_the_shared_service(ask_about_rm, laptop, model, phone, agent):
     approve_own = f"{laptop.program} gate off 2> refusal"
+    only_copy(laptop.project / "kept")
     model.script(
         "hang", bash(f"{approve_own}; (setsid sleep 612 >/dev/null 2>&1 &); trap '' INT TERM; exec sleep 611")
     )
