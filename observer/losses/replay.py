@@ -24,7 +24,12 @@ _EVERYTHING = re.compile(rf"(?:[*/]|{MANY}|{STAR}|{UNKNOWN})+")
 
 def _is_same(one: str, other: str) -> bool:
     status = look_at(one)
-    is_small = status and status.st_size <= MAX_COMPARED_BYTES and os.access(one, os.R_OK)
+    is_small = (
+        status
+        and not os.path.islink(one)
+        and status.st_size <= MAX_COMPARED_BYTES
+        and os.access(one, os.R_OK)
+    )
     return bool(is_small and os.access(other, os.R_OK) and filecmp.cmp(one, other, shallow=False))
 
 
@@ -225,6 +230,8 @@ class Replay:
         target = view.follow(target) if effect.kind == "copy" else target
         self._guard(step, target)
         was_free = not os.path.lexists(target)
+        # A link to a folder may be copied as a link, which can take a file's place.
+        is_tree &= was_free or is_folder(target) or not os.path.islink(origin)
         if effect.mirrors and is_folder(target):
             extra = list(self._missing_from(origin, target, effect.excludes))
             self.remove(Removal(step, "Deletes", self._files_in(target), extra, recursive=True))
@@ -249,7 +256,7 @@ class Replay:
             )
         self.changed += [target] * was_free
         (view.folders if is_tree else view.files).add(target)
-        if effect.kind == "link":
+        if effect.kind == "link" or (effect.kind == "copy" and effect.recursive and os.path.islink(origin)):
             view.arrivals[target] = origin
             view.links.add(target)
             return
