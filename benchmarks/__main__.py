@@ -8,6 +8,7 @@ USUAL = (
     "screen",
     "journal",
     "checkpoints",
+    "look",
     "workers",
     "commander",
     "relay_throughput",

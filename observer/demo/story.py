@@ -105,6 +105,7 @@ def _make_project(project: Path) -> None:
             subprocess.run(
                 [shutil.which("git") or "git", *step], cwd=project, env=isolated, capture_output=True
             )
+    (project / "src/legacy/NOTES.md").write_text("The admin pages may still need this throttle.\n")
 
 
 def _open_terminal(paths: Paths, project: Path) -> None:

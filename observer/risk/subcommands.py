@@ -13,7 +13,7 @@ from collections import defaultdict
 from fnmatch import translate
 from functools import cache
 
-from observer.risk import databases
+from observer.risk import databases, paths
 from observer.risk.call import Call, Options, Rule
 from observer.risk.words import UNKNOWN, shown
 
@@ -220,6 +220,8 @@ def check(call: Call) -> None:
     if _asks_for_help(call):
         return
     operands, flags = _split(call.args)
+    if call.name == "claude" and any("disableAllHooks" in arg for arg in call.args):
+        call.destroys(paths.CHANGES_SETTINGS)
     # A task runner hands options that it does not know to a script, which may ignore them.
     is_rehearsal = not _REHEARSALS.isdisjoint(call.args) and "--" not in call.args and "run" not in call.args
     if not is_rehearsal:
