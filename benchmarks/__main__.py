@@ -9,6 +9,7 @@ USUAL = (
     "journal",
     "history",
     "checkpoints",
+    "look",
     "workers",
     "commander",
     "relay_throughput",

@@ -72,7 +72,7 @@ def _count(history: History, session_id: str, after: int, usage: Usage, needs: s
                         )
                     for touch in (touch for touch in event.files if touch.operation != "read"):
                         files[touch.path] = net_operation(files.pop(touch.path, None), touch.operation)
-                case events.Decision():
+                case events.Decision() if event.outcome != "passed":
                     decisions.append(
                         f"{event.outcome.capitalize()} by {event.by}: {event.summary or event.tool}"
                     )
