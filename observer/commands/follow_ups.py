@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 AFTER_RESET_SECONDS = 5
 # For a limit whose reset is unknown, or should have come already.
 RETRY_SECONDS = 900
+EXIT_SECONDS = 5
 _AT_RESET = "The usage limit has reset. Continue the task from where it was cut off."
 
 
@@ -37,6 +38,13 @@ def _approval_text(approval: Approval) -> str:
         f"Make it again with exactly the same input{where}, then continue the task.\n"
         f"{given if card.preview.format == 'command' and len(given) < LONG_INLINE else approval.summary}"
     )
+
+
+def _is_about_to_exit(session: Session) -> bool:
+    """A `claude -p` run ends its task a moment before it exits, and would leave a message unread."""
+    processes, last = session.lifecycle.processes, session.view.last_task
+    is_run = any(each.id and not (each.attended or each.has_host or each.in_worker) for each in processes)
+    return is_run and last is not None and 0 <= session.clock() - last.at < EXIT_SECONDS
 
 
 def _continues_at(session: Session) -> float | None:
@@ -170,7 +178,7 @@ class FollowUps:
             return InboxMessage(
                 id=uuid.uuid4().hex, sender='"Continue when it resets"', from_user=True, text=_AT_RESET
             )
-        first = private.held[0] if private.held else None
+        first = private.held[0] if private.held and not _is_about_to_exit(session) else None
         return (
             first if first and not status.why_held(first, session.view, private, session.lifecycle) else None
         )

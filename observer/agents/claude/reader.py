@@ -8,6 +8,7 @@ import asyncio
 import logging
 import os
 import time
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -66,6 +67,7 @@ class Reader:
         self._meter, self._prompts = meter, prompts
         # Calls that only the transcript has told of. In a live session, they wait for a hook until their result.
         self._unreported: dict[str, Call] = {}
+        self._started: deque[str] = deque(maxlen=MAX_UNREPORTED)
         self._awaited: str | None = None
         self.is_on_disk = False
 
@@ -239,6 +241,7 @@ class Reader:
             case "custom-title" | "ai-title" | "summary" if subagent is None:
                 self._prompts.take_title(entry)
             case "call-started":
+                self._started.append(entry.toolUseId)
                 dialogs.settle(session, self._gate, entry.toolUseId, ran=True)
             case "cost-state":
                 self._meter.take_bill(entry.bill, at, saved=True)
@@ -282,14 +285,18 @@ class Reader:
             # A call that ran and failed has been reported by its hook, so this one never started.
             by_desk = entry.is_answered_by_person
             refused = dialogs.settle(session, self._gate, call_id, ran=not block.is_error, by_desk=by_desk)
-            refused |= refusal is not None or (known.prompted and not (known.ran or known.grants))
+            # A call that is interrupted while it runs gets the words of a refusal too.
+            was_asked = known.prompted or (refusal is not None and call_id not in self._started)
+            refused |= was_asked and not (known.ran or known.grants)
             status: Literal["ok", "denied", "error"] = (
                 "ok" if not block.is_error else "denied" if refused else "error"
             )
             # The details are what a hook reports. The content is worded for the model.
             output = tools.output_text(details) if status == "ok" and isinstance(details, dict) else told
             images = tools.images_in(block.content)
-            session.record_result(call_id, status, output if refusal is None else "", at, images)
+            session.record_result(
+                call_id, status, "" if refused and refusal is not None else output, at, images
+            )
         if words := refusal or (entry.is_answered_by_person and markup.own_words(entry.text)):
             self._prompts.take_feedback(words, at)
         if source := entry.permissionDecision and entry.permissionDecision.source:
