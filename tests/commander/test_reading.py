@@ -48,7 +48,7 @@ async def test_a_past_session_is_found_on_any_page_and_read_whole(page, laptop):
     for number in range(25):
         Transcript(laptop.home, laptop.project, at=LONG_AGO + 100 + number).user(f"Chore {number}")
     old = Transcript(laptop.home, laptop.project).user("Paint the shed")
-    old.reply(think("Red or green?\n\n" + "Hm. " * 40 + "Red, surely."), say("Painting."))
+    old.reply(think("Red or green?\n\n" + "Hm. " * 60 + "Red, surely."), say("Painting."))
     old.call(bash("paint"), "\x1b[31mwet paint\x1b[0m").user("[Request interrupted by user]")
     old.call(use("Agent"), "Done", {"agentId": "a", "totalToolUseCount": 7, "totalTokens": 33_854})
     old.user("The shed is red.", isCompactSummary=True)
