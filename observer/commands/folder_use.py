@@ -33,15 +33,14 @@ async def program_in(folders: Collection[str], closing: Collection[Session]) -> 
 
     def find() -> str | None:
         real = [os.path.realpath(folder) for folder in folders]
-        spared = processes.with_descendants(processes.find_all(workers))
+        agents = set(processes.find_all(workers))
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
                 inside = [folder for folder in real if is_within(process.cwd(), folder)]
-                if (
-                    not inside
-                    or process in spared
-                    or (process.name() == "git" and process.ppid() == os.getpid())
-                ):
+                # Its ancestors are read now, since an agent may have started it a moment ago.
+                line = [process, *process.parents()] if inside else []
+                is_own_git = any(each.name() == "git" and each.ppid() == os.getpid() for each in line)
+                if not inside or is_own_git or not agents.isdisjoint(line):
                     continue
                 if not (process.name().lstrip("-") in _SHELLS and processes.terminal(process)):
                     return f"{process.name()} (process {process.pid}) runs in {inside[0]}"

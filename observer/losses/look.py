@@ -13,8 +13,9 @@ from observer.losses.inventory import Inventory, Item
 from observer.losses.loss import Loss, Removal
 from observer.losses.places import Places
 from observer.losses.replay import Replay
+from observer.losses.transfers import Transfers
 from observer.risk import PathContext, Rating
-from observer.risk.effects import Enter, GitChange, GitEffect
+from observer.risk.effects import Enter, GitChange, GitEffect, Transfer
 from observer.risk.findings import Step
 from relay.protocol.errors import PulseError
 
@@ -54,12 +55,17 @@ def look(
 
 
 def _look(rating: Rating, places: Places, deadline: Deadline, work: Work, grouping: Grouping) -> Look:
-    replay = Replay(places, deadline, rating.programs)
-    git = GitEffects(replay, places, deadline, work)
+    replay = Replay(places, deadline)
+    git, transfers = (
+        GitEffects(replay, places, deadline, work),
+        Transfers(replay, places, deadline, rating.programs),
+    )
     for step in rating.steps:
         try:
             if isinstance(step.effect, GitEffect):
                 git.take(step, step.effect)
+            elif isinstance(step.effect, Transfer):
+                transfers.take(step, step.effect)
             else:
                 replay.take(step, step.effect)
         except TooMuch:

@@ -77,12 +77,11 @@ def judge(
             problems.append("It exists nowhere else")
         else:
             problems.append(f"{len(only):,} {exists} nowhere else: {names}")
-    if history := [
-        item.path[: f"{item.path}/".index("/.git/") + 5] for item in kept if item.worth == "history"
-    ]:
-        problems.append(
-            f"Git's history goes too: {wording.some([*map(places.name, dict.fromkeys(history))])}"
-        )
+    history = [item for item in kept if item.worth == "history"]
+    if whole := [places.name(item.path) for item in history if item.path.endswith("/.git")]:
+        problems.append(f"Git's history goes too: {wording.some(whole)}")
+    elif history:
+        problems.append("It is git's own data")
     spared = ("own", "trivial", *["committed"] * first.is_edit)
     if any(not item.in_project and item.worth not in spared for item in kept):
         problems.append("It is outside the project")

@@ -55,6 +55,13 @@ def _recursive_reason(call: Call, targets: list[str]) -> str:
     return f"Deletes {first} and {others}, with everything in them"
 
 
+def _rmdir(call: Call) -> None:
+    """It takes only empty folders."""
+    for target in Options(call.args).operands:
+        call.scope.removes(target, "Deletes")
+    call.changes()
+
+
 def _shred(call: Call) -> None:
     call.scope.may_destroy("Erases files for good")
     for target in Options(call.args, "-n -s").operands:
@@ -259,7 +266,8 @@ def _unzip(call: Call) -> None:
 
 RULES = by_name(
     {
-        "rm rmdir unlink rimraf del-cli": _rm,
+        "rm unlink rimraf del-cli": _rm,
+        "rmdir": _rmdir,
         "trash trash-put": _trash,
         "shred srm": _shred,
         "cp mv ln install": copy_or_move,
