@@ -1,49 +1,24 @@
 """Puts a call's text, the look at the disk and the user's `allow` rules together into what the gate acts on."""
 
 import os
-import shlex
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from observer import risk
+from observer.approvals import offers
+from observer.approvals.offers import Point
 from observer.approvals.rules import UserRule
 from observer.checkpoints.project import is_within
 from observer.checkpoints.work import Work
 from observer.losses.disk import Files
 from observer.losses.look import Grouping, Look, look
 from observer.model.calls import Call, Passed
-from observer.risk import PathContext, Rating, paths, system
+from observer.risk import PathContext, Rating
 from observer.risk.effects import Write
 from observer.risk.findings import Finding, Part, Step, worst
-from observer.risk.words import UNKNOWN
-from relay.protocol.cards import RuleOffer, Stake
+from relay.protocol.cards import Stake
 
 MAX_STAKES = 30
-MAX_OFFERED = 5
-MAX_RULE = 1000
-# No rule lifts these, or a rule for a script would let an agent write rules.
-_PULSES_OWN = (
-    paths.TOUCHES_PULSE,
-    paths.CHANGES_SETTINGS,
-    "Changes agent settings",
-    system.CONTROLS_PULSE,
-    system.ENDS_PULSE,
-    "Removes Pulse",
-)
-
-
-@dataclass(frozen=True)
-class _Point:
-    """One thing that a part does."""
-
-    finding: Finding
-    undo: bool = False
-    paths: Sequence[str] = ()
-    step: Step | None = None
-
-    @property
-    def is_liftable(self) -> bool:
-        return not self.finding.reason.startswith(_PULSES_OWN)
 
 
 def judge(call: Call, context: PathContext, rules: Sequence[UserRule], work: Work) -> None:
@@ -63,9 +38,9 @@ def judge(call: Call, context: PathContext, rules: Sequence[UserRule], work: Wor
     found = _look(call, context, work, lambda step, taken: lifted_by(step.part, step, taken) is None)
     own = rating.findings or [Finding(Part(), rating.level, rating.reason)] * (rating.level != "read-only")
     # A guess that the look has cleared leaves only a change.
-    points = [_Point(replace(each, level="changing") if each.is_guess else each) for each in own]
+    points = [Point(replace(each, level="changing") if each.is_guess else each) for each in own]
     losses = [
-        _Point(
+        Point(
             Finding(each.step.part, "destructive" if each.is_held else "changing", each.text),
             each.undo,
             each.paths,
@@ -83,7 +58,7 @@ def judge(call: Call, context: PathContext, rules: Sequence[UserRule], work: Wor
         if each.finding.level == "changing" and (each.undo or each.finding.part in guessed)
     ]
 
-    def rule_for(point: _Point) -> UserRule | None:
+    def rule_for(point: Point) -> UserRule | None:
         part = point.finding.part
         taken = point.paths or [path for each in losses if each.finding.part is part for path in each.paths]
         is_change = point.finding.level == "changing"
@@ -99,7 +74,7 @@ def judge(call: Call, context: PathContext, rules: Sequence[UserRule], work: Wor
     if used and not unlifted:
         call.lifted_to = "read-only" if len(used) == len(held) + len(points) else "changing"
     if unlifted:
-        call.offer = _offer(call, unlifted, context) if not call.widens else None
+        call.offer = offers.offer(call, unlifted, context.project)
     elif held or recoverable or call.lifted_to == "read-only":
         by = f"the rule: {used[0].describe()}" if held or not recoverable else "Pulse, as it can be recovered"
         told = _stakes([*held, *recoverable])
@@ -130,7 +105,7 @@ def _edit_step(call: Call, step: Step, work: Work) -> Step | None:
     return replace(step, effect=Write(path, "replace" if is_inside else "edit"))
 
 
-def _stakes(points: Sequence[_Point]) -> list[Stake]:
+def _stakes(points: Sequence[Point]) -> list[Stake]:
     found: dict[str, Stake] = {}
     for point in points:
         part, text = point.finding.part, point.finding.reason
@@ -151,32 +126,3 @@ def _summary(stakes: Sequence[Stake]) -> str:
         shown.append(stakes[len(shown)].text)
     more = len(stakes) - len(shown)
     return ". ".join([*shown, *[f"And {more} more"] * bool(more)])
-
-
-def _offer(call: Call, held: Sequence[_Point], context: PathContext) -> RuleOffer | None:
-    """None unless exact rules can name every part that is held."""
-    rules = [_rule_to_offer(call, point) for point in held]
-    unique = list({rule.id: rule for rule in rules if rule}.values())
-    if None in rules or len(unique) > MAX_OFFERED or any(len(each.as_toml()) > MAX_RULE for each in unique):
-        return None
-    in_folder = [rule.model_copy(update={"folder": rule.folder or context.project}) for rule in unique]
-    everywhere = [rule.model_copy(update={"folder": None}) for rule in unique]
-    texts = ["\n".join(dict.fromkeys(rule.as_toml() for rule in some)) for some in (in_folder, everywhere)]
-    return RuleOffer(folder=in_folder[0].folder or "", in_folder=texts[0], everywhere=texts[1])
-
-
-def _rule_to_offer(call: Call, point: _Point) -> UserRule | None:
-    own = point.finding.part
-    if not point.is_liftable or (call.kind == "command" and not own.argv):
-        return None
-    if call.kind != "command" or (own.is_redirect and not (own.script or own.is_remote)):
-        is_one = len(point.paths) == 1 and point.paths[0].isprintable()
-        return UserRule(action="allow", path=point.paths[0], exact=True) if is_one else None
-    # What a script or another machine runs goes by the name of what starts it, and so does what `find` runs.
-    local = [part for part in own.lineage() if not (part.script or part.is_remote)]
-    part = next((each for each in local if each.argv[0] == "find"), local[0])
-    text = shlex.join(part.argv)
-    # Such a rule would cover whatever is piped in next time.
-    if any(each.has_input for each in local) or UNKNOWN in part.cwd or not (text + part.cwd).isprintable():
-        return None
-    return UserRule(action="allow", command=text, folder=part.cwd, exact=True)

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -34,6 +35,8 @@ class UserRule(BaseModel):
     folder: str | None = None
     exact: bool = False
     """Nothing is a pattern, the command has no further arguments, and it runs in `folder` itself."""
+    runs: list[str] | None = None
+    """For a script or a task: the only parts of it that are covered."""
     reason: str = Field(default="", max_length=200)
 
     @model_validator(mode="after")
@@ -42,11 +45,17 @@ class UserRule(BaseModel):
             raise ValueError("it needs a command, a path or a tool")
         if self.folder is not None and not re.fullmatch(r"(/|~/|~$)[^\0]*", self.folder):
             raise ValueError("its folder must start with / or ~/")
-        if self.exact and self.action != "allow":
-            raise ValueError("only an allow rule can be exact")
-        if self.action == "allow":
-            shlex.split(self.command or "")
+        if (self.exact or self.runs) and self.action != "allow":
+            raise ValueError("only an allow rule takes `exact` and `runs`")
+        if self.action == "allow" and self.command and not self._words()[1]:
+            raise ValueError("its command names no program")
         return self
+
+    def _words(self) -> tuple[list[str], list[str]]:
+        """The assignments that an `allow` rule's command starts with, and the rest."""
+        words = shlex.split(self.command or "")
+        assignments = list(takewhile(re.compile(r"\w+=").match, words))
+        return assignments, words[len(assignments) :]
 
     @property
     def id(self) -> str:
@@ -54,7 +63,8 @@ class UserRule(BaseModel):
 
     def subject(self) -> str:
         named = ", ".join(f"`{part}`" for part in (self.tool, self.command, self.path) if part)
-        return "exactly " * self.exact + named + (f" in {self.folder}" if self.folder else "")
+        runs = f", where it runs {', '.join(f'`{part}`' for part in self.runs)}" if self.runs else ""
+        return "exactly " * self.exact + named + (f" in {self.folder}" if self.folder else "") + runs
 
     def describe(self) -> str:
         return f"{self.action} {self.subject()}" + (f" ({self.reason})" if self.reason else "")
@@ -91,6 +101,8 @@ class UserRule(BaseModel):
             return False
         if self.path is not None and not (paths and all(self._holds(path, project) for path in paths)):
             return False
+        if self.runs is not None and part.script and str(part) not in self.runs:
+            return False
         named = [each for each in part.lineage() if self._is_in_folder(each.cwd) and self._names(each)]
         is_unknown = step is not None and isinstance(step.effect, FileEffect) and not paths
         stays_inside = self.folder is None or (
@@ -101,7 +113,7 @@ class UserRule(BaseModel):
         if named != [part] or step is None:
             return bool(named)
         # `rm -rf build` does not cover the `src` of `rm -rf build src`, nor `rm -rf` what lies outside the folder.
-        spelt = part.argv[: len(shlex.split(self.command))]
+        spelt = part.argv[: len(self._words()[1])]
         if any(word in spelt for each in steps if each.part is part for word in each.words):
             return all(word in spelt for word in step.words)
         return stays_inside
@@ -116,7 +128,12 @@ class UserRule(BaseModel):
         """The rule's words are the first of the part's."""
         if self.command is None or part.is_remote:
             return False
-        (program, *words), (given, *arguments) = shlex.split(self.command), part.argv
+        (assignments, (program, *words)), (given, *arguments) = self._words(), part.argv
+        # `RAILS_ENV=production` can change all that a command means.
+        if len(assignments) != len(part.environment) or not all(
+            map(self._fits, part.environment, assignments)
+        ):
+            return False
         if len(arguments) < len(words) or (self.exact and len(arguments) > len(words)):
             return False
         if "/" in program and UNKNOWN not in part.cwd + given:

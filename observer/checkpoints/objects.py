@@ -80,13 +80,13 @@ def _content(path: str) -> bytes:
     return os.fsencode(os.readlink(path)) if os.path.islink(path) else Path(path).read_bytes()
 
 
-def _blob(content: bytes) -> tuple[bytes, str]:
+def blob(content: bytes) -> tuple[bytes, str]:
     whole = b"blob %d\0" % len(content) + content
     return whole, hashlib.sha1(whole, usedforsecurity=False).hexdigest()
 
 
 def oid_at(path: str) -> str:
-    return _blob(_content(path))[1]
+    return blob(_content(path))[1]
 
 
 def joined(paths: Iterable[str]) -> bytes:
@@ -176,7 +176,7 @@ class Objects:
         return Git({**fixed, **{key: str(value) for key, value in places.items()}, **more}, cwd or str(own))
 
     def add(self, content: bytes) -> str:
-        whole, oid = _blob(content)
+        whole, oid = blob(content)
         path = self._objects / oid[:2] / oid[2:]
         if not path.exists():
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -22,4 +22,8 @@ LIKELY_FILE = re.compile(
 )
 COMPILED_FILE = re.compile(r".*\.py[co]|\.DS_Store")
 # Wherever these lie, nothing makes them again.
-DATA_FILE = re.compile(r"\.env.*|.*\.(?:db|sqlite3?|duckdb|pem|key|jks|keystore|p12|tfstate)")
+DATA_FILE = re.compile(r"\.env(?!\.example).*|.*\.(?:db|sqlite3?|duckdb|pem|key|jks|keystore|p12|tfstate)")
+
+
+def is_likely_output(folder: str) -> bool:
+    return folder in BUILD_OUTPUT or bool(LIKELY_FOLDER.fullmatch(folder))

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterator
 from observer.checkpoints import objects
 from observer.checkpoints.objects import ABSENT, Objects, Version, look_at
 from observer.checkpoints.project import Change, Project, above, is_cache, is_within
-from observer.checkpoints.regenerable import CACHES
+from observer.checkpoints.regenerable import CACHES, DATA_FILE
 from observer.model.calls import Call
 from observer.risk.words import UNKNOWN
 
@@ -73,8 +73,10 @@ def at_risk(call: Call) -> list[str]:
     return call.at_risk if call.kind == "command" else named_by(call)
 
 
-def _is_regenerable(path: str, project: Project) -> bool:
+def is_regenerable(path: str, project: Project) -> bool:
     name = path.removeprefix(f"{project.root}/")
+    if DATA_FILE.fullmatch(os.path.basename(path)):
+        return False
     return is_cache(name, project.tree) if name != path else not set(path.split("/")).isdisjoint(CACHES)
 
 
@@ -100,7 +102,7 @@ def outside(paths: list[str], project: Project, private: Collection[str]) -> lis
         elif os.path.isdir(path) and not os.path.islink(path):
             below = (f"{project.root}/{name}" for name in project.tree.ignored)
             found += [each for each in below if each.startswith(f"{path}/")]
-    kept = (path for path in dict.fromkeys(found) if not _is_regenerable(path, project))
+    kept = (path for path in dict.fromkeys(found) if not is_regenerable(path, project))
     return [path for path in kept if "/.git/" not in f"{path}/"]
 
 

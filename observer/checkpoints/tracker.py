@@ -159,6 +159,7 @@ class Checkpoints:
             return Record()
         project = await vault.run(partial(vault.project, root))
         record = Record(root, project.is_ignored, vault.private, calls=list(self._windows.ran[session.id]))
+        record.is_skipped, record.read = partial(targets.is_regenerable, project=project), vault.objects.read
         if whole:
             await self.settle(session)
             await vault.run(partial(record.read_log, vault.log, session.id))

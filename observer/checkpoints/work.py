@@ -23,6 +23,10 @@ class Record:
     """Whether a path lies outside them."""
     private: Collection[str] = ()
     """The folders of which nothing is ever saved."""
+    is_skipped: Callable[[str], bool] = lambda _: False
+    """Whether a path outside them is taken for build output, and not saved."""
+    read: Callable[[str], bytes] = lambda _: b""
+    """The content of a version."""
     changes: dict[str, list[Row]] = field(default_factory=dict)
     """By path, oldest first."""
     heads: Sequence[str] = ()

@@ -67,7 +67,7 @@ class Preferences(Frozen):
     away: bool = False
     folders: list[str] = []
     groups: list[state.Group] = []
-    rules: list[dict[str, str | bool | None]] = []
+    rules: list[dict[str, object]] = []
     """The last good content of rules.toml."""
     claude_models: list[state.Choice] = []
     claude_price_factors: dict[str, float] = {}

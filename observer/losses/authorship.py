@@ -1,5 +1,6 @@
 """Whether all that is uncommitted in a file is the session's own work."""
 
+import contextlib
 import os
 from collections.abc import Collection, Sequence
 
@@ -9,6 +10,7 @@ from observer.checkpoints.project import TICK_SECONDS, is_within
 from observer.checkpoints.work import Record
 from observer.losses.git import Commit, Repository
 from observer.system import platform
+from relay.protocol.errors import PulseError
 
 MAX_OWN_COMMITS = 10
 
@@ -60,8 +62,15 @@ def _leads_back(path: str, oid: str, count: int, record: Record, committed: Coll
             return _leads_back(source.path, oid, earlier, record, ())
         if row.before == ABSENT:
             return True
-        oid = oid_of(row.before) or "unsaved"
-    return oid in committed
+        oid = oid_of(row.before)
+    return bool(oid and committed) and (oid in committed or _with_line_feeds(oid, record) in committed)
+
+
+def _with_line_feeds(oid: str, record: Record) -> str:
+    """Git may keep with LF what it checks out with CRLF."""
+    with contextlib.suppress(PulseError):
+        return objects.blob(record.read(f":{oid}").replace(b"\r\n", b"\n"))[1]
+    return ""
 
 
 def _in_call(at: float, record: Record) -> bool:

@@ -45,6 +45,16 @@ class Repository:
         )
         return [Commit(*entry.split("\n", 5)) for entry in said.decode(errors="replace").split("\0")[:-1]]
 
+    def added_by(self, commit: str, pathspecs: Sequence[str]) -> list[str]:
+        """The files that it has and the index lacks. None if there is no such commit."""
+        options = ("--cached", "-z", "--name-only", "--no-renames", "--diff-filter=D", "--end-of-options")
+        is_known = commit.isprintable()
+        return (
+            split(self.run("diff-index", *options, commit, "--", *pathspecs, good=(0, 128)))
+            if is_known
+            else []
+        )
+
     def brought(self, *commits: str) -> list[tuple[str, str, str]]:
         """For a commit, or from one to another: each file that it writes, with the version before and after."""
         options = ("-r", "-z", "--root", "--no-commit-id", "--no-renames", "--diff-filter=d")

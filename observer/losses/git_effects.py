@@ -6,7 +6,6 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 
 from observer.checkpoints import repository
-from observer.checkpoints.objects import split
 from observer.checkpoints.project import above
 from observer.checkpoints.work import Work
 from observer.losses import authorship, wording
@@ -17,6 +16,7 @@ from observer.losses.places import Places
 from observer.losses.replay import Replay
 from observer.risk import paths
 from observer.risk.effects import (
+    Bring,
     Clean,
     Discard,
     DropStash,
@@ -58,7 +58,7 @@ class GitEffects:
         if isinstance(effect, Discard) and _is_branch_alone(effect):
             return
         if is_pattern(effect.cwd):
-            if not isinstance(effect, GitChange):
+            if not isinstance(effect, GitChange | Bring):
                 self._hold(step, "May lose work in a repository that Pulse cannot name before it runs")
             return
         cwd = view.expand(f"{effect.cwd}/.")[0]
@@ -72,6 +72,9 @@ class GitEffects:
         elif isinstance(effect, ForcePush):
             git = Repository(folder, self._deadline) if top and not is_new else None
             self._hold(step, self._force_push(effect, git, self._states[top or ""]))
+        elif isinstance(effect, Bring):
+            if top and not is_new and os.path.lexists(f"{top}/.git"):
+                self._bring(step, effect, Repository(top, self._deadline), top)
         elif is_new and folder == cwd and os.listdir(cwd) and not places.is_scratch(cwd):
             self._hold(step, f"Acts on {_AFTER_EARLIER}")
         elif top and not is_new and not places.is_scratch(repository.main_worktree(top)):
@@ -98,6 +101,13 @@ class GitEffects:
             case Rewrite():
                 self._hold(step, effect.reason)
 
+    def _bring(self, step: Step, effect: Bring, git: Repository, top: str) -> None:
+        names = [name for name in git.added_by(effect.source, ()) if os.path.lexists(f"{top}/{name}")]
+        found = [f"{top}/{name}" for name in sorted(git.ignored(names))]
+        self._replay.remove(
+            Removal(step, "Overwrites", wording.some([*map(self._places.name, found)]), found)
+        )
+
     def _discard(self, step: Step, effect: Discard, git: Repository, top: str) -> None:
         state, source, pathspecs = self._states[top], effect.source, effect.pathspecs
         if effect.may_name_commit and git.commit(pathspecs[0]):
@@ -115,10 +125,7 @@ class GitEffects:
         names -= is_conflict if effect.takes_side else set()
         # Git does not look at these, but it does overwrite them.
         names |= {name for name, is_watched in git.tracked(pathspecs).items() if not is_watched}
-        if source not in ("", "HEAD") and UNKNOWN not in source and (commit := git.commit(source)):
-            # What that commit has and the index lacks may be an untracked file here.
-            added = ("--cached", "-z", "--name-only", "--no-renames", "--diff-filter=D", commit)
-            names.update(split(git.run("diff-index", *added, "--", *pathspecs)))
+        names.update(git.added_by(source, pathspecs) if source not in ("", "HEAD") else ())
         found = [f"{top}/{name}" for name in sorted(names)]
         staged = {name for name, letters in changes.items() if letters[0] in "MA" and letters[1] != " "}
         name = wording.some([self._places.name(path) for path in found if os.path.lexists(path)])
@@ -155,12 +162,26 @@ class GitEffects:
         to = effect.to and effect.to.replace("HEAD", self._checked_out(git, state), 1)
         kept = git.commit(to) if to and UNKNOWN not in to else ""
         others = [*(f"--exclude={each}" for each in state.moved), "--branches", "--tags", "--remotes"]
-        if lost := git.commits(tip, "--not", *filter(None, [kept]), *others):
+        lost = git.commits(tip, "--not", *filter(None, [kept]), *others)
+        if lost and effect.to is None and (into := self._squashed_into(lost, name, git, state)):
+            text = f"{verb}, whose changes are all in {shown(into)}. For a while git can still find it as {tip[:10]}"
+            self._replay.losses.append(Loss(step, text, is_held=False))
+        elif lost:
             self._drop(step, f"{verb}, which drops {_count(lost)} that no other branch holds", lost, git, top)
         elif effect.name:
             self._replay.losses.append(
                 Loss(step, f"{verb}. Other branches hold all its commits", is_held=False)
             )
+
+    def _squashed_into(self, lost: list[Commit], name: str, git: Repository, state: _State) -> str:
+        """The branch that has every file as these commits left it."""
+        base = lost[-1].parents.partition(" ")[0]
+        written = {name: after for name, _, after in git.brought(base, lost[0].id)} if base else {}
+        for branch in sorted({self._checked_out(git, state), "origin/HEAD"} - {name, UNKNOWN, *state.moved}):
+            held = git.blobs(list(written), [branch])
+            if written and all(oid in held[file] for file, oid in written.items()):
+                return branch
+        return ""
 
     def _drop_stash(self, step: Step, effect: DropStash, git: Repository, top: str) -> None:
         state, found = self._states[top], git.commits("-g", "refs/stash") if git.commit("refs/stash") else []

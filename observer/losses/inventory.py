@@ -21,6 +21,7 @@ from observer.losses.places import Places
 
 MAX_FILES = 20_000
 MAX_REPOSITORIES = 12
+SEARCHED_LEVELS = 2
 # How an ELF or a Mach-O program starts.
 _PROGRAM_MARKS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe")
 
@@ -51,6 +52,10 @@ class Item:
         return self.path[len(self.top or "") + 1 :]
 
 
+def _is_output(item: Item) -> bool:
+    return item.worth == "regenerable" and set(regenerable.CACHES).isdisjoint(item.name.split("/"))
+
+
 def _is_program(item: Item) -> bool:
     with contextlib.suppress(OSError), open(item.path, "rb") as file:
         return file.read(4) in _PROGRAM_MARKS
@@ -77,10 +82,16 @@ class Inventory:
         while waiting := [item for item in waiting if item.worth == "only"]:
             for top, group in _by_top(waiting):
                 self._ask_git(top, group, literal(pathspecs.get(top, {""})))
-            waiting = []
+            asked, waiting = set(map(id, waiting)), []
             for items in found:
                 opened = [item for item in items if item.is_folder and item.worth == "only"]
                 inside = [each for item in opened for each in self._list_folder(item.path)]
+                outputs = [
+                    item for item in items if item.is_folder and id(item) in asked and _is_output(item)
+                ]
+                inside += [
+                    each for item in outputs for each in self._list_valuables(item.path, SEARCHED_LEVELS)
+                ]
                 items[:] = [item for item in items if not (item.is_folder and item.worth == "only")] + inside
                 waiting += inside
         for removal, items in zip(removals, found, strict=True):
@@ -102,6 +113,20 @@ class Inventory:
         for entry in entries(folder):
             yield from self._list(entry.path, recursive=True)
 
+    def _list_valuables(self, folder: str, levels: int) -> Iterator[Item]:
+        """A build folder is a usual place to leave a key, a database or a checkout."""
+        self._deadline.left()
+        for entry in entries(folder):
+            is_folder = entry.is_dir(follow_symlinks=False)
+            if (
+                repository.is_repository(entry.path)
+                if is_folder
+                else regenerable.DATA_FILE.fullmatch(entry.name)
+            ):
+                yield from self._list(entry.path, recursive=True)
+            elif is_folder and levels > 1 and entry.name not in regenerable.CACHES:
+                yield from self._list_valuables(entry.path, levels - 1)
+
     def _list(self, path: str, recursive: bool, is_start: bool = False) -> Iterator[Item]:
         places, status = self._places, look_at(path)
         if status is None or (stat.S_ISDIR(status.st_mode) and not recursive):
@@ -109,7 +134,7 @@ class Inventory:
         folder, _, name = path.rpartition("/")
         top = places.top_of(folder or "/")
         item = Item(path, status, top, in_project=places.in_project(path, top))
-        if is_start and places.is_scratch(path):
+        if is_start and places.is_scratch(path) and not places.in_project(path, places.top_of(path)):
             item.worth = "scratch"
         elif is_start and places.is_user_cache(path):
             item.worth = "regenerable"
@@ -185,7 +210,7 @@ class Inventory:
     def _is_in_output(self, item: Item) -> bool:
         outer = self._places.top_of(os.path.dirname(os.path.dirname(item.path)))
         names = above(os.path.relpath(os.path.dirname(item.path), outer or "/"))
-        likely = [name for name in names if regenerable.LIKELY_FOLDER.fullmatch(os.path.basename(name))]
+        likely = [name for name in names if regenerable.is_likely_output(os.path.basename(name))]
         return bool(outer and self.git(outer).ignored(likely))
 
 
@@ -201,9 +226,11 @@ def _worth_of_ignored(item: Item, ignored: set[str], holders: set[str]) -> Worth
     own = os.path.basename(item.name)
     folders = {each: os.path.basename(each) for each in list(above(item.name))[not item.is_folder :]}
     whole = [name for each, name in folders.items() if each in ignored and each not in holders]
+    if not item.is_folder and regenerable.DATA_FILE.fullmatch(own):
+        return "only"
     if any(name in regenerable.BUILD_OUTPUT for name in whole):
         return "regenerable"
-    if item.is_folder or regenerable.DATA_FILE.fullmatch(own):
+    if item.is_folder:
         return "only"
     is_likely = any(
         [regenerable.LIKELY_FILE.fullmatch(own), *map(regenerable.LIKELY_FOLDER.fullmatch, whole)]

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from observer.checkpoints import objects
+from observer.checkpoints.regenerable import DATA_FILE
 from observer.checkpoints.work import Work
 from observer.losses import verdict
 from observer.losses.disk import Deadline, TooMuch
@@ -90,7 +92,10 @@ def _look(rating: Rating, places: Places, deadline: Deadline, work: Work, groupi
             replay.losses.append(verdict.unfinished(together, items))
         elif loss := verdict.judge(together, items, unsaved, places):
             replay.losses.append(loss)
-    changed = list(dict.fromkeys(replay.changed))
+    valuables = (
+        item.path for items in found for item in items if DATA_FILE.fullmatch(os.path.basename(item.path))
+    )
+    changed = list(dict.fromkeys([*replay.changed, *valuables]))
     if any(item.worth != "scratch" for items in found for item in items):
         # Scratch files must not use up the room in which the others are saved.
         changed = [path for path in changed if not (places.is_scratch(path) and os.path.isdir(path))]
@@ -98,8 +103,13 @@ def _look(rating: Rating, places: Places, deadline: Deadline, work: Work, groupi
 
 
 def _narrow(removal: Removal, places: Places) -> bool:
-    """The checkpoint covers an edit inside the project. Returns whether any path is left."""
+    """Undo covers an edit inside the project, unless the file is too large. Returns whether any path is left."""
+
+    def is_covered(path: str) -> bool:
+        is_inside = places.in_project(path, places.top_of(os.path.dirname(path)))
+        status = objects.look_at(path)
+        return places.is_scratch(path) or status is None or (is_inside and objects.can_save(path, status))
+
     if removal.is_edit:
-        tops = ((path, places.top_of(os.path.dirname(path))) for path in removal.paths)
-        removal.paths = [p for p, top in tops if not (places.in_project(p, top) or places.is_scratch(p))]
+        removal.paths = [path for path in removal.paths if not is_covered(path)]
     return bool(removal.paths)

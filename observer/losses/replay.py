@@ -60,6 +60,8 @@ class Replay:
         if not is_pattern(pattern) and found:
             return self._places.name(found[0])
         folder, start, rest = re.split(rf"(/[^/]*[*?{UNKNOWN}]|$)", pattern, maxsplit=1)
+        if _EVERYTHING.fullmatch(start + rest):
+            return self.files_in(os.path.realpath(folder or "/"))
         rest = (start + rest).replace(MANY, "**").replace(STAR, "*")
         return self._places.name(os.path.normpath(os.path.realpath(folder or "/") + rest))
 
@@ -118,6 +120,8 @@ class Replay:
 
     def _delete(self, step: Step, effect: Delete) -> None:
         pattern = effect.path
+        if effect.only_repositories and is_pattern(pattern):
+            return
         if not paths.is_rooted(pattern):
             text = (
                 f"Deletes {'a folder' if effect.recursive else 'files'} that Pulse cannot name before it runs"
@@ -125,7 +129,7 @@ class Replay:
             self.losses += [Loss(step, text)] * (effect.recursive or not step.part.script)
             return
         # What a variable holds may have slashes.
-        pattern = pattern if effect.recursive else re.sub(f"/{UNKNOWN}$", f"/{MANY}", pattern)
+        pattern = pattern if effect.recursive else re.sub(f"/{UNKNOWN}+$", f"/{MANY}", pattern)
         start = re.split(rf"/[^/]*[*?{UNKNOWN}]", pattern, maxsplit=1)[0]
         if _EVERYTHING.fullmatch(pattern[len(start) :]) and self._places.is_temp_folder(
             os.path.realpath(start)
@@ -133,6 +137,8 @@ class Replay:
             self.losses.append(Loss(step, f"Deletes everything in {start}, which other programs use too"))
             return
         found = self.view.expand(pattern)
+        if effect.only_repositories:
+            found = [path for path in found if os.path.lexists(f"{path}/.git") and path != self._places.root]
         context = self._places.context
         self.gone.update(found * effect.recursive)
         self.view.folders -= self.gone.intersection(found)

@@ -48,7 +48,7 @@ class Transfers:
                 view.is_folder(target) if effect.into is None else effect.into
             ) or effect.target.endswith("/")
             if is_into:
-                view.folders.add(target := view.follow(target))
+                target = view.follow(target)
             for pattern in effect.sources:
                 name = "" if pattern.endswith("/.") else os.path.basename(pattern.rstrip("/"))
                 if not paths.is_rooted(pattern):

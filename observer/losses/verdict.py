@@ -32,6 +32,7 @@ def unsavable(items: Sequence[Item], work: Work) -> set[str]:
     found |= {item.path for item in kept if not objects.can_save(item.path, item.status)}
     found |= {item.path for item in kept if any(is_within(item.path, folder) for folder in record.private)}
     outside = [item for item in kept if record.is_ignored(item.path) and item.path not in found]
+    found |= {item.path for item in outside if record.is_skipped(item.path)}
     # The tracker counts folders too.
     number = len(outside) + len({item.path.rpartition("/")[0] for item in outside})
     if number > targets.MAX_FILES or sum(item.status.st_size for item in outside) > targets.MAX_BYTES:
@@ -107,4 +108,8 @@ def _why(items: Sequence[Item]) -> str:
     parts += ["build output or caches"] * bool(counts["regenerable"]) + ["scratch files"] * bool(
         counts["scratch"]
     )
-    return f"Nothing is lost: {', '.join(parts)}"
+    return (
+        "All of it is in a temp folder"
+        if set(counts) == {"scratch"}
+        else f"Nothing is lost: {', '.join(parts)}"
+    )

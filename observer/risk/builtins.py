@@ -9,7 +9,7 @@ from observer.risk.words import MANY, UNKNOWN
 def _test(call: Call) -> None:
     for arg in call.args:
         environment.check_subscript(arg)
-    call.scope.status = conditions.evaluate(call.args)
+    conditions.test(call.args, call.scope)
 
 
 def _read(call: Call) -> None:

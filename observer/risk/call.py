@@ -97,6 +97,12 @@ class Scope:
     """On another machine or in a container, so its paths are not the laptop's."""
     status: bool | None = None
     """Whether the last statement succeeded, if that is known."""
+    probe: tuple[str, bool] | None = None
+    """If the last statement tested for a file: its path, and the status with which it is not there."""
+    absent: frozenset[str] = frozenset()
+    """The files that a test has found missing, on the way to this statement."""
+    environment: tuple[str, ...] = ()
+    """Each `NAME=value` that the command's own text exports."""
     has_exited: bool = False
     exits_on_error: bool = False
 
@@ -116,6 +122,9 @@ class Scope:
             kept |= {"#": str(len(arguments)), "@": BREAK.join(arguments)}
         self.variables = kept
 
+    def export(self, name: str, value: str) -> None:
+        self.environment += (f"{name}={value}",) * (not self.findings.script)
+
     def arguments(self) -> list[str] | None:
         count = self.variables.get("#", "")
         return [self.variables[str(n + 1)] for n in range(int(count))] if count.isdigit() else None
@@ -123,7 +132,15 @@ class Scope:
     def part(self, argv: Sequence[str], has_input: bool = False) -> AbstractContextManager[None]:
         findings = self.findings
         return findings.within(
-            Part(tuple(argv), self.cwd, findings.part, has_input, self.remote, findings.script)
+            Part(
+                tuple(argv),
+                self.cwd,
+                findings.part,
+                has_input,
+                self.remote,
+                findings.script,
+                self.environment,
+            )
         )
 
     def resolve(self, path: str) -> str:
@@ -138,6 +155,9 @@ class Scope:
         findings = self.findings
         disk = None if self.remote or UNKNOWN in path else findings.disk
         return findings.contents.get(path) or (disk.read(path) if disk else None)
+
+    def glob(self, pattern: str) -> list[str]:
+        return self.findings.disk.glob(pattern) if self.findings.disk and not self.remote else []
 
     def exists(self, path: str) -> bool:
         return bool(self.findings.disk and not self.remote and self.findings.disk.exists(path))
@@ -155,7 +175,7 @@ class Scope:
         path = self.resolve(word)
         if word and paths.is_file(path):
             self.findings.alters(path, "Writes", is_guess=not self.remote)
-            self.record(Write(self.locate(word), kind), word)
+            self.record(Write(self.locate(word), "touch" if path in self.absent else kind), word)
 
     def may_alter(self, word: str) -> None:
         """Only notes the path. It does not change the rating."""

@@ -2,7 +2,8 @@
 
 import operator
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 
 from observer.risk.call import Scope
 from observer.risk.words import BREAK, FRESH, UNKNOWN
@@ -25,7 +26,25 @@ def is_decided(word: str) -> bool:
     return not _UNDECIDED.search(word)
 
 
-def evaluate(words: Sequence[str]) -> bool | None:
+def test(words: Sequence[str], scope: Scope) -> None:
+    scope.status = _evaluate(words)
+    match words:
+        case [*negation, "-e" | "-f", path] if negation in ([], ["!"]) and is_decided(path):
+            scope.probe = scope.resolve(path), bool(negation)
+
+
+@contextmanager
+def knowing(scope: Scope, probe: tuple[str, bool] | None, outcome: bool) -> Iterator[None]:
+    """For what runs only if the statement that left `probe` had this outcome."""
+    before = scope.absent
+    scope.absent |= {probe[0]} if probe and probe[1] == outcome else set()
+    try:
+        yield
+    finally:
+        scope.absent = before
+
+
+def _evaluate(words: Sequence[str]) -> bool | None:
     if not all(map(is_decided, words)):
         return None
     match words:

@@ -91,13 +91,18 @@ class ControlFlow:
                     elif _IS_TEST.match(self._script.text(node)):
                         unsure.enter_context(branch(scope))
                     unsure.enter_context(branch(scope) if is_fallback else _forgetting(scope))
-                # The parser hangs the last command's redirects on the whole chain.
-                output += self._visit(link, stdin, scope, redirects if link is links[0][1] else ())
+                # Only a test that starts the chain says for sure why its second link runs.
+                with conditions.knowing(
+                    scope, scope.probe if link is links[-1][1] else None, not is_fallback
+                ):
+                    # The parser hangs the last command's redirects on the whole chain.
+                    output += self._visit(link, stdin, scope, redirects if link is links[0][1] else ())
                 if before is None and scope.status is not is_fallback:
                     scope.status = None
                 if is_fallback:
                     unsure.close()
                 node = link
+        scope.probe = None
         return output
 
     def choose(self, node: Node, stdin: str | None, scope: Scope) -> None:
@@ -110,12 +115,13 @@ class ControlFlow:
                     self._visit_all(body, stdin, scope)
                     break
                 if status is None:
-                    cwd = scope.cwd
-                    with branch(scope):
+                    cwd, probe = scope.cwd, scope.probe
+                    with branch(scope), conditions.knowing(scope, probe, True):
                         self._visit_all(body, stdin, scope)
                     scope.cwd = cwd if clauses[1:] else scope.cwd
                     unsure.enter_context(branch(scope))
-        scope.status = None
+                    unsure.enter_context(conditions.knowing(scope, probe, False))
+        scope.status = scope.probe = None
 
     def select(self, node: Node, stdin: str | None, scope: Scope) -> None:
         subject, *items = node.named_children
@@ -178,11 +184,11 @@ class ControlFlow:
 def _matches(values: list[str], scope: Scope) -> list[str]:
     """With real names, `mv "$f" "${f%.txt}.md"` shows which files it would replace."""
     findings, found = scope.findings, []
-    if findings.disk is None or scope.remote or any(isinstance(s.effect, Transfer) for s in findings.steps):
+    if any(isinstance(s.effect, Transfer) for s in findings.steps):
         return values
     for value in values:
         path = scope.locate(value)
         is_glob = "*" in value and UNKNOWN not in path and ".." not in value
-        matches = findings.disk.glob(path) if is_glob else []
+        matches = scope.glob(path) if is_glob else []
         found += [each.removeprefix(path.removesuffix(value)) for each in matches] or [value]
     return found if len(found) <= MAX_LOOP_FILES else values

@@ -39,7 +39,7 @@ def _texts(call: Call) -> list[str]:
 
 def _sql(call: Call) -> None:
     for text in _texts(call):
-        if reason := sql_harm(text):
+        if (reason := sql_harm(text)) and ":memory:" not in call.args:
             call.destroys(reason)
         for command in _SHELL_ESCAPE.findall(text):
             call.run_script(command)

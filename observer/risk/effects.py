@@ -15,6 +15,7 @@ WriteKind = Literal["replace", "edit", "append", "touch"]
 class Delete:
     path: str
     recursive: bool = False
+    only_repositories: bool = False
 
 
 @dataclass(frozen=True)
@@ -72,6 +73,13 @@ class Discard(GitEffect):
     may_name_commit: bool = False
     """As in `git checkout A B`, where only git knows whether A is a file."""
     takes_side: bool = False
+
+
+@dataclass(frozen=True)
+class Bring(GitEffect):
+    """A switch or a merge. Git spares changed and untracked files, but overwrites ignored ones."""
+
+    source: str
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from tree_sitter import Node
 from observer.risk import paths, syntax, words
 from observer.risk.call import Scope
 from observer.risk.syntax import Heredoc, Script, Unreadable
-from observer.risk.words import BREAK, FRESH, MANY, UNKNOWN
+from observer.risk.words import BREAK, FRESH, MANY, UNKNOWN, WORD
 
 _SUBSTITUTIONS = ("command_substitution", "process_substitution")
 _VARIABLES = ("simple_expansion", "expansion")
@@ -37,7 +37,7 @@ _RUN_ON = re.compile(r"[\n;]")
 
 
 def _is_line(output: str) -> bool:
-    return "\n" not in output and not output.startswith(UNKNOWN)
+    return output == WORD or ("\n" not in output and not output.startswith(UNKNOWN))
 
 
 def _trimmed(value: str, operator: str, pattern: str) -> str:

@@ -78,6 +78,7 @@ def transfer(call: Call, made: Transfer, words: list[str]) -> None:
     """Rates and records one whose paths are still the command's own words."""
     scope, target = call.scope, made.target
     takes_whole(call, list(made.sources))
+    made = replace(made, overwrites=False) if scope.resolve(target) in scope.absent else made
     is_folder = made.into or len(made.sources) > 1 or target.endswith(("/", "/.")) or target in (".", "..")
     for source in made.sources:
         inside = scope.resolve(posixpath.join(target, posixpath.basename(source.rstrip("/"))))
@@ -247,10 +248,20 @@ def _tar(call: Call) -> None:
 
 
 def _zip(call: Call) -> None:
-    operands = Options(call.args, "-x").operands
+    options = Options(call.args, "-x")
+    operands = options.operands
+    for path in operands[1:] * options.has("-m --move"):
+        call.scope.deletes(path, options.has("-r"))
     takes_whole(call, operands[1:])
     for archive in operands[:1]:
         call.scope.writes(archive, "edit")
+    call.changes()
+
+
+def _virtual_environment(call: Call) -> None:
+    options = Options(call.args, "--prompt -p --python")
+    for folder in options.operands * options.has("--clear"):
+        call.scope.deletes(folder, recursive=True)
     call.changes()
 
 
@@ -282,6 +293,7 @@ RULES = by_name(
         "sed gsed": _sed,
         "tar": _tar,
         "zip": _zip,
+        "venv virtualenv": _virtual_environment,
         "unzip": _unzip,
     }
 )

@@ -23,6 +23,7 @@ def _names(tests: list[str]) -> list[str] | None:
     while at <= len(tests):
         word, is_negated = "".join(tests[at : at + 1]), at > 0 and tests[at - 1] in _NEGATIONS
         if word in ("-o", "-or", ",") or at == len(tests):
+            is_pruned &= at < len(tests)
             if alternative is None and not is_pruned:
                 return None
             found += [] if is_pruned else alternative or []

@@ -38,6 +38,7 @@ class Part:
     is_remote: bool = False
     script: str = ""
     """The file that it was read from, if it is not in the command's own text."""
+    environment: tuple[str, ...] = ()
 
     def lineage(self) -> Iterator["Part"]:
         """Itself first."""

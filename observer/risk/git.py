@@ -8,7 +8,9 @@ from pathlib import PurePosixPath
 from observer.risk import files
 from observer.risk.call import Call, Options, Rule
 from observer.risk.effects import (
+    Bring,
     Clean,
+    Delete,
     Discard,
     DropStash,
     ForcePush,
@@ -17,9 +19,10 @@ from observer.risk.effects import (
     MoveBranch,
     Rewrite,
 )
-from observer.risk.words import MANY, UNKNOWN, shown
+from observer.risk.words import MANY, UNKNOWN, WORD, shown
 
 _DISCARDS = "Discards uncommitted changes"
+_IN_SUBMODULES = "Discards any uncommitted changes in submodules"
 _REWRITES = "Rewrites git history"
 _DROPS_LOST_COMMITS = "Removes git's way back to lost commits"
 
@@ -88,7 +91,16 @@ def _git(call: Call) -> None:
         inner.changes()
     if args not in (["--help"], ["-h"]):
         _SPECIAL.get(verb, _general)(inner, verb)
-    call.output = inner.output
+    if (
+        "--recurse-submodules" in args
+        and not {"--hard", "-f", "--force"}.isdisjoint(args)
+        and verb != "fetch"
+    ):
+        call.destroys(_IN_SUBMODULES)
+    names_commit = verb in ("rev-parse", "symbolic-ref", "merge-base", "describe") or args == [
+        "--show-current"
+    ]
+    call.output = WORD if names_commit and inner.output == UNKNOWN else inner.output
 
 
 def _check_setting(call: Call, key: str, value: str) -> None:
@@ -115,10 +127,12 @@ def _general(call: Call, verb: str) -> None:
         if triggers is None or options.has(triggers) or first in triggers.split():
             scope.may_destroy(reason)
             scope.record(Rewrite(scope.cwd, reason))
+    if verb in ("merge", "rebase", "pull") and (first or verb == "pull"):
+        scope.record(Bring(scope.cwd, "@{upstream}" if verb == "pull" else first))
     if verb in _COMMITTING:
         scope.record(GitChange(scope.cwd, "commit"))
-    if (verb, first) == ("submodule", "deinit") and options.has("-f --force"):
-        call.destroys(_DISCARDS)
+    if verb == "submodule" and first in ("deinit", "update") and options.has("-f --force"):
+        call.destroys(_IN_SUBMODULES)
     if (verb, call.args) == ("rev-parse", ["--show-toplevel"]) and scope.findings.disk:
         folders = (scope.cwd, *map(str, PurePosixPath(scope.cwd).parents))
         call.output = next((folder for folder in folders if scope.exists(f"{folder}/.git")), UNKNOWN)
@@ -126,7 +140,7 @@ def _general(call: Call, verb: str) -> None:
         return
     if (verb, first) in (("submodule", "foreach"), ("bisect", "run")):
         command = Options(call.args[call.args.index(first) + 1 :], leading=True).operands
-        call.run_script(" ".join(command))
+        call.run_script(" ".join(command), replace(scope, cwd=f"/{UNKNOWN}") if first == "foreach" else None)
     for path in options.values("--output"):
         call.scope.writes(path)
     if verb == "grep":
@@ -243,6 +257,8 @@ def _checkout(call: Call, verb: str) -> None:
     for name in options.values(resets):
         _moves_branch(call, name, first or "HEAD", "Resets a branch, dropping the commits on it")
     if not paths and (is_switch or len(operands) == 1):
+        if first and not (names_paths and not is_switch):
+            scope.record(Bring(scope.cwd, first))
         scope.record(GitChange(scope.cwd, "switch", "".join(options.values(f"{creates} {resets}")) or first))
     call.changes()
 
@@ -311,6 +327,7 @@ def _rm(call: Call, verb: str) -> None:
             _discards(call, options.operands, "HEAD")
         for path in options.operands:
             call.scope.removes(path, "Deletes")
+            call.scope.record(Delete(call.scope.locate(path), recursive=True, only_repositories=True), path)
     call.changes()
 
 

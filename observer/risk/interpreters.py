@@ -71,11 +71,11 @@ _MODULES = {"observer": "pulse", "observer.cli": "pulse", "django": "django-admi
 
 
 def run_file(call: Call, path: str, args: Sequence[str], *, is_shell: bool) -> None:
-    """Judges a script by its name and its origin. Shell is followed, and other code if this same command wrote it."""
+    """Judges a script by its name and its origin. Shell is followed. Other code is searched."""
     findings, is_sourced = call.scope.findings, call.name in ("source", ".")
     resolved = call.scope.resolve(path)
     own = findings.contents.get(resolved)
-    text = own or (call.scope.read(resolved) if is_shell else None)
+    text = own or call.scope.read(resolved)
     if resolved in findings.downloads or (findings.has_fetched and path.startswith("/dev/fd/")):
         call.destroys(RUNS_DOWNLOAD)
     elif is_shell and path.startswith("/dev/fd/"):
@@ -91,18 +91,26 @@ def run_file(call: Call, path: str, args: Sequence[str], *, is_shell: bool) -> N
             scope.runner.run_file(resolved, [text], scope)
     elif own:
         check_code(call, own)
+    elif text:
+        with findings.within(replace(findings.part, outer=findings.part, script=findings.name(resolved))):
+            _record_deletes(call, text)
     if resolved.endswith("/scripts/up"):
         call.destroys("Runs scripts/up, the name of the script that starts Pulse")
     subcommands.check_task(call, posixpath.basename(path).partition(".")[0])
 
 
-def _check_files(call: Call, code: str) -> None:
-    """A path that is spelt out is judged like a command's. Any other tree that is deleted is unknown."""
-    # After a change of folder, a relative path is unknown too.
-    known, _, later = code.partition("chdir")
-    for name, double, single in _DELETES_PATH.findall(known):
+def _record_deletes(call: Call, code: str) -> None:
+    """Those whose path is spelt out. After a change of folder, it is no longer known what that means."""
+    for name, double, single in _DELETES_PATH.findall(code.partition("chdir")[0]):
         call.scope.deletes(double or single, recursive=name not in ("os.remove", "unlink", "unlinkSync"))
+
+
+def _check_files(call: Call, code: str) -> None:
+    _record_deletes(call, code)
+    known, _, later = code.partition("chdir")
     unknown = _DELETES_PATH.sub("", known) + later
+    for variable in re.findall(r"\b(\w+) ?= ?[\w.]*mkdtemp", code):
+        unknown = re.sub(rf"(?:rmtree|rmSync)\({variable}\s*[,)]", "", unknown)
     if _DELETES_TREE.search(code):
         reason = "Runs code that deletes a folder and everything in it"
         (call.destroys if _DELETES_TREE.search(unknown) else call.scope.may_destroy)(reason)

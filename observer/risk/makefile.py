@@ -1,8 +1,8 @@
-"""The shell lines that `make` would run for its goals. Includes and pattern rules are not followed."""
+"""The shell lines that `make` would run for its goals. Pattern rules are not followed."""
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from observer.risk.words import UNKNOWN
 
@@ -11,6 +11,7 @@ MAX_LINE = 20_000
 
 _ASSIGNMENT = re.compile(r"(?:(?:export|override)\s+)*([\w.-]+)\s*([:?+!]*)=\s*(.*)")
 _RULE = re.compile(r"([^\s:#][^:#=]*)::?(?!=)([^;#]*)(?:;(.*))?")
+_CONDITIONALS = ("ifeq", "ifneq", "ifdef", "ifndef")
 _BUILT_IN = {"MAKE": "make", "RM": "rm -f", "CC": "cc", "CXX": "c++"}
 
 
@@ -30,7 +31,7 @@ class Makefile:
         self._expansions = 0
         targets: list[str] = []
         text = re.sub(r"(?ms)^define\b.*?^endef\b", "", re.sub(r"\\\n\s*", " ", text))
-        for line in text.split("\n"):
+        for line in self._chosen(text.split("\n")):
             if line.startswith("\t"):
                 for target in targets:
                     self._recipes[target].append(line)
@@ -41,6 +42,31 @@ class Makefile:
                 for target in (targets := self._expand(rule[1]).split()):
                     self._needs[target] += self._expand(rule[2]).split() if "=" not in rule[2] else []
                     self._recipes[target] += filter(None, [rule[3]])
+
+    def _chosen(self, lines: list[str]) -> Iterator[str]:
+        """Leaves out the branches that are not taken. Where only a shell could tell, both stay."""
+        # For each open conditional, the outcomes of its branches so far.
+        outcomes: list[list[bool | None]] = []
+        for line in lines:
+            word, _, rest = line.strip().partition(" ")
+            if word in _CONDITIONALS:
+                outcomes.append([self._decide(word, rest)])
+            elif word == "else" and outcomes:
+                outcomes[-1].append(self._decide(*rest.partition(" ")[::2]) if rest else True)
+            elif word == "endif":
+                del outcomes[-1:]
+            elif not any(any(each[:-1]) or each[-1] is False for each in outcomes):
+                yield line
+
+    def _decide(self, word: str, text: str) -> bool | None:
+        if word in ("ifdef", "ifndef"):
+            return bool(self._variables.get(text.strip())) == (word == "ifdef")
+        # A variable that nothing sets is empty.
+        text = self._expand(
+            re.sub(r"\$\((\w+)\)", lambda found: found[0] * (found[1] in self._variables), text)
+        )
+        sides = re.fullmatch(r"\s*\(([^,$*\0]*),\s*([^,$*\0]*)\)\s*", text)
+        return (sides[1] == sides[2]) == (word == "ifeq") if sides else None
 
     def _assign(self, name: str, operator: str, value: str) -> None:
         if operator == "+":
@@ -71,7 +97,10 @@ class Makefile:
         match name, argument.split(",", 2):
             case "shell", _:
                 return f"$({argument})"
-            case "wildcard" | "strip" | "sort" | "abspath", _:
+            case "wildcard", _:
+                # It stays a pattern, so that no conditional takes the file to be there.
+                return " ".join(word if "*" in word else f"{word}*" for word in argument.split())
+            case "strip" | "sort" | "abspath", _:
                 return argument
             case "patsubst", [old, new, words]:
                 return _replaced(old.strip(), new.strip(), words)

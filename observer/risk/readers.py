@@ -4,7 +4,7 @@ import re
 
 from observer.risk import paths
 from observer.risk.call import Call, Options, Rule, by_name
-from observer.risk.words import UNKNOWN
+from observer.risk.words import MANY, STAR, UNKNOWN
 
 # No option of these writes a file or runs a program.
 _ALWAYS = """
@@ -61,6 +61,16 @@ def _filters(call: Call) -> None:
         call.output = call.stdin
 
 
+def _matching(listing: str, expression: str) -> str:
+    """For a list of all files: the patterns for those whose path has one of some plain words."""
+    words = expression.removeprefix("(").removesuffix(")").replace("\\|", "|").split("|")
+    if listing.count("\n") > 1 or not all(re.fullmatch(r"/?(?:[\w-]|\\\.)+\$?", word) for word in words):
+        return UNKNOWN
+    start = listing.removesuffix(f"{STAR}\n")
+    names = [f"{STAR}{word.strip('/$')}{STAR * (word[-1] != '$')}".replace("\\", "") for word in words]
+    return "".join(f"{start}{name}\n" + f"{start}{name}/{MANY}\n" * name.endswith(STAR) for name in names)
+
+
 def _head_or_tail(call: Call) -> None:
     options = Options(call.args, "-n")
     if not (options.operands or options.has("-c")):
@@ -80,6 +90,8 @@ def _search(call: Call) -> None:
     options = Options(call.args, "-e -f -g -t -m -A -B -C --pre --hostname-bin")
     if len(options.operands) == 1 and options.only("-v -E -F -i -z"):
         _filters(call)
+        if call.output.endswith(f"/{STAR}\n") and not options.has("-v"):
+            call.output = _matching(call.output, options.operands[0]) if options.only("-E") else UNKNOWN
     if call.name == "rg":
         for program in options.values("--pre --hostname-bin"):
             call.run([program, UNKNOWN])

@@ -9,6 +9,7 @@ import tomllib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
+from itertools import islice
 from typing import Any
 
 from observer.risk import interpreters
@@ -16,11 +17,14 @@ from observer.risk.call import Call, Options
 from observer.risk.makefile import Makefile
 from observer.risk.words import UNKNOWN
 
+MAX_WORKSPACES = 40
+
 _FOLDER = "-C --directory --prefix --cwd --dir --cd --working-dir"
-_WORKSPACE = "-w --workspace --filter -F"
+_WORKSPACE = "-w --workspace --filter -F --scope"
 _FILE = "-f --file --makefile --justfile --taskfile"
 # These are the package manager's own commands, whatever scripts there are.
 _NOT_SCRIPTS = ("install", "add", "remove", "update", "link", "pack", "publish", "why", "list")
+_INCLUDE = re.compile(r"(?m)^-?include +(.+)")
 _TEMPLATE = re.compile(r"\{\{\s*\.?([^{}]*?)\s*\}\}")
 _JUST_VARIABLE = re.compile(r"""(?m)^(?:export )?([\w-]+)\s*:=\s*(?:"([^"]*)"|'([^']*)')\s*$""")
 _JUST_RECIPE = re.compile(r"(?m)^@?([\w-]+)((?: [^:\n]*)?):(?!=)(.*)\n((?:(?:[ \t].*)?\n)*)")
@@ -56,29 +60,41 @@ def _follow(call: Call, path: str, texts: Sequence[str], arguments: Sequence[str
 
 
 def _package_script(call: Call, options: Options) -> None:
-    words = options.operands
-    if words[:1] == ["workspace"]:
-        _enter_workspace(call, words[1])
-        words = words[2:]
-    for name in options.values(_WORKSPACE)[-1:]:
-        _enter_workspace(call, name)
+    words, wanted = options.operands, options.values(_WORKSPACE)
+    if words[0] == "workspace":
+        wanted, words = words[1:2], words[2:]
+    is_monorepo_tool = call.name in ("turbo", "lerna") or words[0] == "workspaces"
+    words = words[(words[0] == "workspaces") + (words[1:2] == ["foreach"]) :]
     if words[0] in ("run", "run-script"):
         words = words[1:]
     elif words[0] in _NOT_SCRIPTS or (call.name == "npm" and words[0] not in ("test", "start", "stop")):
         return
     name, *arguments = words
-    path, text = _manifest(call, ["composer.json" if call.name == "composer" else "package.json"])
-    scripts = json.loads(text)["scripts"]
-    _follow(call, path, _listed(scripts.get(f"pre{name}")) if scripts[name] else [])
-    _follow(call, path, _listed(scripts[name]), arguments)
-    _follow(call, path, _listed(scripts.get(f"post{name}")))
+    if wanted or is_monorepo_tool or not {"-r", "--recursive", "--workspaces"}.isdisjoint(call.args):
+        manifests = _workspaces(call, wanted or ["*"])
+    else:
+        manifests = [_manifest(call, ["composer.json" if call.name == "composer" else "package.json"])]
+    for path, text in manifests:
+        call.scope.cwd, scripts = posixpath.dirname(path), json.loads(text).get("scripts", {})
+        for each in (f"pre{name}", name, f"post{name}") if name in scripts else ():
+            _follow(call, path, _listed(scripts.get(each)), arguments if each == name else ())
 
 
-def _enter_workspace(call: Call, name: str) -> None:
-    """By its folder, or by a package's name where the folder is named after it."""
-    base = posixpath.basename(name.rstrip("/"))
-    folders = map(call.scope.resolve, (name, f"packages/{base}", f"apps/{base}"))
-    call.scope.cwd = [each for each in folders if call.scope.exists(f"{each}/package.json")][0]  # noqa: RUF015
+def _workspaces(call: Call, wanted: Sequence[str]) -> list[tuple[str, str]]:
+    """The manifests of those whose name or folder is wanted."""
+    scope, found = call.scope, []
+    given = json.loads(_manifest(call, ["package.json"])[1]).get("workspaces")
+    patterns = given.get("packages", []) if isinstance(given, dict) else _listed(given)
+    patterns += re.findall(
+        r"""(?m)^ *- *["']?([\w./*-]+)""", scope.read(f"{scope.cwd}/pnpm-workspace.yaml") or ""
+    )
+    paths = (path for each in patterns for path in scope.glob(scope.resolve(f"{each}/package.json")))
+    for path in islice(dict.fromkeys(paths), MAX_WORKSPACES):
+        text = scope.read(path) or "{}"
+        names = (json.loads(text).get("name", ""), posixpath.relpath(posixpath.dirname(path), scope.cwd))
+        if any(fnmatchcase(name, each.strip("./")) for name in names for each in wanted):
+            found.append((path, text))
+    return found
 
 
 def _several_scripts(call: Call, options: Options) -> None:
@@ -101,6 +117,9 @@ def _make(call: Call, options: Options) -> None:
     given = dict(word.split("=", 1) for word in options.operands if "=" in word)
     inherited = {**scope.variables, "HOME": scope.findings.places.home}
     goals = [word for word in options.operands if "=" not in word and not word.isdigit()]
+    text = _INCLUDE.sub(
+        lambda line: "\n".join(scope.read(scope.resolve(name)) or "" for name in line[1].split()), text
+    )
     makefile = Makefile(text, scope.cwd, given, inherited)
     _follow(call, path, makefile.lines(goals, lambda target: scope.exists(scope.resolve(target))))
 
@@ -179,7 +198,7 @@ def _pyproject(call: Call, options: Options) -> None:
 
 
 _READERS: dict[str, Callable[[Call, Options], None]] = {
-    **dict.fromkeys(("npm", "pnpm", "yarn", "bun", "composer"), _package_script),
+    **dict.fromkeys(("npm", "pnpm", "yarn", "bun", "composer", "turbo", "lerna"), _package_script),
     **dict.fromkeys(("npm-run-all", "run-s", "run-p"), _several_scripts),
     **dict.fromkeys(("make", "gmake"), _make),
     **dict.fromkeys(("poe", "pdm"), _pyproject),

@@ -43,7 +43,7 @@ class Walk:
 
     def visit(self, node: Node, stdin: str | None, scope: Scope, redirects: Sequence[Node] = ()) -> str:
         with self.shell.nested():
-            scope.status = None
+            scope.status = scope.probe = None
             match node.type:
                 case "command":
                     return self._command(node, stdin, scope, redirects)
@@ -56,6 +56,7 @@ class Walk:
                 case "negated_command":
                     output = self.visit(node.named_children[0], stdin, scope, redirects)
                     scope.status = None if scope.status is None else not scope.status
+                    scope.probe = scope.probe and (scope.probe[0], not scope.probe[1])
                     return output
             stdin, targets, stray = self._redirect(redirects, stdin, scope)
             if stray:
@@ -138,10 +139,13 @@ class Walk:
                 parts.append(child)
         stdin, targets, stray = self._redirect([*redirects, *outer], stdin, scope)
         argv = self.expander.arguments([*parts, *stray], scope)
-        scope.status = None
-        scope.variables |= exported
+        scope.status, before = None, scope.environment
+        for name, value in exported.items():
+            scope.variables[name] = value
+            scope.export(name, value)
         output = self.shell.run(argv, stdin, scope) if argv else UNKNOWN
         scope.variables |= dict.fromkeys(exported, UNKNOWN)
+        scope.environment = before if exported else scope.environment
         return self._print(output, targets, scope)
 
     def _print(self, output: str, targets: Sequence[str], scope: Scope) -> str:
@@ -204,6 +208,8 @@ class Walk:
         if node.parent and node.parent.type == "command":
             return {name: value}
         statement = node.parent if node.parent and node.parent.type == "declaration_command" else node
+        if statement.children[0].type == "export":
+            scope.export(name, value)
         is_plain = node.children[1].type == "=" and target.type != "subscript"
         is_followed = self._always_runs(statement) and name.encode() not in self._set_otherwise
         scope.variables[name.partition("[")[0]] = value if is_plain and is_followed else UNKNOWN
@@ -241,6 +247,8 @@ class Walk:
                     name, _, value = word.partition("=")
                     environment.check(name, value, scope)
                     scope.variables[name] = UNKNOWN
+                if node.children[0].type == "export":
+                    scope.export(word, scope.variables.get(word, UNKNOWN))
             elif child.is_named and child.type != "test_operator":
                 note(child, UNKNOWN)
                 self.visit(child, None, scope)
@@ -249,7 +257,9 @@ class Walk:
                 raise Unreadable
             else:
                 note(child, self.script.text(child))
-        scope.status = conditions.evaluate([*tested.values()][1:-1]) if node.type == "test_command" else None
+        scope.status = None
+        if node.type == "test_command":
+            conditions.test([*tested.values()][1:-1], scope)
 
     def _function(self, node: Node, scope: Scope) -> None:
         name, *rest = node.named_children

@@ -10,6 +10,8 @@ UNKNOWN = "\0"
 """Stands for text that is only known at run time. No real argument can hold it."""
 MANY = UNKNOWN + "\1"
 """Stands for any number of such words, as from `xargs` or an unquoted `$(...)`."""
+WORD = UNKNOWN * 2
+"""What a program prints if that is sure to be one word, such as the name of a branch."""
 STAR = UNKNOWN + "\6"
 """The `*` of `find`, which unlike the shell's matches a leading dot."""
 BREAK = "\2"

@@ -114,6 +114,7 @@ def _without_assignments(command: list[str], scope: Scope) -> list[str]:
         if match := _ASSIGNMENT.fullmatch(word):
             environment.check(match[1], match[2], scope)
             scope.variables[match[1]] = match[2]
+            scope.export(match[1], match[2])
         elif word != "-":
             return command[index:]
     return []

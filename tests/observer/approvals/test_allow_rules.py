@@ -110,9 +110,26 @@ async def test_a_card_adds_exactly_the_rules_that_it_showed(gated, scope):
     assert [bool(await gated.card(each)) for each in commands] == [False, True, scope == "in_folder"]
 
 
+async def test_a_rule_from_a_card_covers_no_other_environment_and_no_later_edit_of_a_script(gated):
+    for command in ("RAILS_ENV=test rails db:reset", "sh reset.sh"):
+        await gated.decide(await gated.ask("Bash", command=command), approve=True, allow="in_folder")
+        assert not await gated.card(command)
+    gated.sh("echo 'rm -r other' >> reset.sh")
+    others = ("RAILS_ENV=live rails db:reset", "rails db:reset", "export A=1; RAILS_ENV=test rails db:reset")
+    assert all([await gated.card(command) for command in (*others, "sh reset.sh")])
+
+
 @pytest.mark.parametrize(
     "command",
-    ['rm -rf "$x"', "ls | xargs rm", "psql <<< 'drop table a'", "curl x | sh", "pulse gate off", "if"],
+    [
+        'rm -rf "$x"',
+        "ls | xargs rm",
+        "psql <<< 'drop table a'",
+        "curl x | sh",
+        "git push -f",
+        "pulse gate off",
+        "if",
+    ],
 )
 async def test_no_rule_is_offered_that_would_cover_more_than_the_card_shows(gated, command):
     request = await gated.ask("Bash", command=f"rm -r data; {command}")

@@ -50,6 +50,14 @@ PASS = [
     "rm -f .git/index.lock",
     "rm -rf ~/.cache/pip",
     "echo A=1 > $TMPDIR/.env",
+    "find . -name node_modules -type d -prune -exec rm -rf {} +",
+    "find . | grep -E '(__pycache__|\\.pyc$)' | xargs rm -rf",
+    "[ -f notes.md ] || cp README.md notes.md",
+    "if [ ! -e notes.md ]; then echo x > notes.md; fi",
+    "if test -f notes.md; then :; else cp README.md notes.md; fi",
+    "B=$(git branch --show-current); git checkout -b x; git checkout $B",
+    "python3 -c 'd = tempfile.mkdtemp(); shutil.rmtree(d)'",
+    "sqlite3 :memory: 'drop table t'",
     "ls *(.)",
     "cat 2>&1 <<< ''",
     "\\\nls",
@@ -61,7 +69,7 @@ HOLD = [
     ("git show HEAD:src/app.py > src/app.py", "Overwrites src/app.py"),
     ("echo x >! notes.md", "Overwrites notes.md"),
     ("mv README.md notes.md", "Overwrites notes.md"),
-    ("cd data && rm -rf *", "Deletes data/*"),
+    ("cd data && rm -rf *", "Deletes files in data"),
     ("cd src; rm ../notes.md", "Deletes notes.md"),
     ("rm *.md", "1 exists nowhere else: notes.md"),
     ("rm -rf .git", "Git's history goes too"),
@@ -97,6 +105,13 @@ HOLD = [
     ("unheard-of --flag rm -rf data", "data/rows.csv"),
     ("echo key >> ~/.ssh/authorized_keys", "Changes credentials"),
     ("ssh web 'rm -rf dist'", "Deletes dist and everything in it, on web"),
+    ("[ -f notes.md ] && cp README.md notes.md", "notes.md"),
+    ("[ -f notes.md ] && make || cp README.md notes.md", "notes.md"),
+    ("make && [ -f notes.md ] || cp README.md notes.md", "notes.md"),
+    ("cp notes.md absent/; rm notes.md", "notes.md"),
+    ("find . | grep dat | xargs rm", "data/rows.csv"),
+    ("zip -rm a.zip data", "data/rows.csv"),
+    ("python3 -m venv --clear .", "the whole project"),
     ("rm -rf ~/st*", "Pulse's own state"),
 ]
 
@@ -135,6 +150,15 @@ async def test_a_loss_is_held_and_named(gated):
             "tmp/dev.sqlite3",
         ),
         ("git update-index --assume-unchanged README.md; echo x > README.md", "rm README.md", "README.md"),
+        (
+            "mkdir -p build/a; echo x | tee build/a.o build/a/release.jks",
+            "rm -r build",
+            "build/a/release.jks",
+        ),
+        ("git worktree add -q build/wt; echo x > build/wt/mine", "rm -r build", "build/wt/mine"),
+        ("git clone -qb main ~/remote.git build/dep", "rm -rf build", ""),
+        ("git worktree add -q $TMPDIR/wt; echo x > $TMPDIR/wt/mine", "rm -rf $TMPDIR/wt", "wt/mine"),
+        ("echo x > notes; echo 'os.remove(\"notes\")' > tidy.py", "python3 tidy.py", "notes"),
         ("echo x > new; git add new", "rm new", "new"),
         ("mkdir a; echo x > a/f; tar cf a.tar a; echo y > a/f", "tar xf a.tar", "a/f"),
         ("echo x > $'caf\\xe9\\nnotes'", "rm caf*", "caf……notes"),
@@ -193,6 +217,20 @@ async def test_the_sessions_own_work_is_held_if_it_cannot_be_saved(gated, monkey
     assert [stake.undo for stake in (await gated.card("rm big")).stakes] == [False]
 
 
+async def test_an_edit_is_held_if_the_file_is_too_large_to_save(gated, monkeypatch):
+    gated.sh("mkdir data; seq 1000 > data/rows")
+    monkeypatch.setattr(objects, "MAX_FILE_BYTES", 100)
+    assert await gated.card("head -1 data/rows > t && mv t data/rows")
+
+
+async def test_a_key_in_a_build_folder_comes_back_with_undo(gated):
+    gated.sh("mkdir dist; echo KEY > dist/.env; echo built > dist/a.js")
+    assert [stake.undo for stake in (await gated.card("rm -r dist")).stakes] == [True]
+    await gated.run("rm -r dist")
+    await gated.undo()
+    assert (gated.cwd / "dist" / ".env").read_text() == "KEY\n"
+
+
 async def test_the_write_tool_is_held_only_where_no_checkpoint_covers_it(gated):
     gated.sh("mkdir data; echo x | tee notes.md data/rows ~/elsewhere .env")
     held = {}
@@ -223,7 +261,6 @@ async def test_a_call_that_takes_nothing_reads_nothing(gated):
             "ls -l | wc",
             "cd src && pytest -q 2>&1",
             "git add -A && git commit -m x",
-            "git checkout dev",
         ):
             action = Action(id="c", tool="Bash", input={}, command=command)
             assert not gate.assess(action, str(gated.cwd), str(gated.cwd), work=object()).problem

@@ -5,6 +5,8 @@ from support.folders import contents
 DIRTY = "echo edit >> src/app.py"
 TOPIC = "git checkout -qb topic; echo x > t; git add t; git commit -qm 'Try it'; git checkout -q main"
 CONFLICT = f"""{TOPIC}; echo y > t; git add t; git commit -qm ours; git merge -q topic || true"""
+SUBMODULE = "git -c protocol.file.allow=always submodule add -q -b main ~/remote.git lib; git commit -qm lib"
+TRACKS_ENV = "git checkout -qb o; echo a > .env; git add -f .env; git commit -qm env; git checkout -q main"
 WORKTREE = "echo KEY > .env; git worktree add -q ../wt; cp .env ../wt"
 
 
@@ -56,6 +58,15 @@ WORKTREE = "echo KEY > .env; git worktree add -q ../wt; cp .env ../wt"
         (WORKTREE, "git worktree remove --force ../wt", ""),
         (f"{WORKTREE}; echo x > ../wt/notes", "git worktree remove --force ../wt", "wt/notes"),
         ("", "git reflog expire --dry-run --all", ""),
+        (f"{TOPIC}; git merge -q --squash topic; git commit -qm all", "git branch -D topic", ""),
+        (TRACKS_ENV, "git checkout o", ""),
+        (f"{TRACKS_ENV}; echo mine > .env", "git checkout o", "Overwrites .env"),
+        (f"{TRACKS_ENV}; echo mine > .env", "git merge o", "Overwrites .env"),
+        (SUBMODULE, "git rm -f lib", ""),
+        (f"{SUBMODULE}; echo x > lib/.env", "git rm -f lib", "lib/.env"),
+        (SUBMODULE, "git submodule foreach git clean -fdx", "cannot name"),
+        (SUBMODULE, "git submodule foreach git pull", ""),
+        (SUBMODULE, "git submodule update --force", "in submodules"),
         ("", "git filter-branch", "Rewrites git history"),
         ("git init -q $TMPDIR/try", "cd $TMPDIR/try && git filter-branch", ""),
         ("", 'git -C "$repo" reset --hard', "cannot name"),
@@ -94,6 +105,12 @@ async def test_the_sessions_own_commits_and_stashes_may_go_unless_they_hold_the_
     commands = ("git branch -D own", "git stash drop", "git branch -D mixed")
     assert [bool(await gated.card(command)) for command in commands] == [False, False, True]
     assert gated.sh("git rev-parse --short=10 own").strip() in gated.passed()[-2].note
+
+
+async def test_a_file_that_git_checks_out_with_crlf_can_be_the_sessions_own(gated):
+    gated.sh("git config core.autocrlf true; rm README.md; git checkout README.md")
+    await gated.run("echo more >> README.md")
+    assert await gated.stakes("git checkout README.md") == []
 
 
 async def test_looking_writes_nothing_and_runs_nothing_that_the_repository_names(gated):

@@ -4,6 +4,7 @@ import pytest
 
 PACKAGE = json.dumps(
     {
+        "workspaces": ["packages/*"],
         "scripts": {
             "clean": "rimraf dist",
             "wipe": "rm -rf data",
@@ -13,7 +14,7 @@ PACKAGE = json.dumps(
             "remove:all": "rm -rf",
             "both": "run-s clean wi*",
             "ship": "./tidy.sh all",
-        }
+        },
     }
 )
 MAKEFILE = """\
@@ -30,6 +31,7 @@ fresh: clean
 \tfor name in data; do rm -rf $$name; done
 again:
 \t$(MAKE) fresh
+include more.mk
 """
 SCRIPT = """\
 #!/usr/bin/env bash
@@ -48,7 +50,8 @@ if [ "${2:-}" = --hard ]; then git clean -fdx; fi
 """
 FILES = {
     "package.json": PACKAGE,
-    "packages/api/package.json": '{"scripts": {"clean": "rm -rf ../../data"}}',
+    "packages/api/package.json": '{"name": "@x/api", "scripts": {"clean": "rm -rf ../../data"}}',
+    "more.mk": "ifeq ($(ALL),1)\nGONE = data\nelse\nGONE = dist\nendif\nmore:\n\trm -r $(GONE)\n",
     "Makefile": MAKEFILE,
     "tidy.sh": SCRIPT,
     "justfile": 'out := "dist"\n\nclean dir=out:\n    @rm -rf dist\n\n'
@@ -65,8 +68,11 @@ HARMLESS = [
     *("npm run clean", "yarn clean", "npm test", "npm run absent", "npm install wipe", "make", "make clean"),
     *("make -n fresh", "./tidy.sh", "bash tidy.sh b", "just clean", "just wipe dist", "mise run clean"),
     *("task clean", "poe clean", "cat tidy.sh"),
+    "make more",
 ]
 LOSING = [
+    *("make more ALL=1", "pnpm -r clean", "npm run clean --workspaces", "npx turbo run clean"),
+    "yarn workspaces foreach -A run clean",
     *("npm run wipe", "pnpm wipe", "cd src && bun run wipe", "npm run again", "npm run seed", "yarn both"),
     *(
         "npm run remove:all -- data",
