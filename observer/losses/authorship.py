@@ -35,8 +35,14 @@ def are_own_commits(commits: Sequence[Commit], git: Repository, top: str, record
     return True
 
 
+def origins(path: str, record: Record) -> set[str]:
+    """The path, and those from which the session has moved something to it."""
+    sources = map(record.moved_from, record.changes.get(path, ()))
+    return {path, *(source.path for source in sources if source)} & record.changes.keys()
+
+
 def is_own(path: str, status: os.stat_result, record: Record, committed: Collection[str]) -> bool:
-    """`committed` are the versions of it that commits hold."""
+    """`committed` are the versions that commits hold of it, and of the files that it was moved from."""
     if not objects.can_save(path, status):
         return False
     if path in record.changes:
@@ -59,7 +65,7 @@ def _leads_back(path: str, oid: str, count: int, record: Record, committed: Coll
         if source := record.moved_from(row):
             # It is no more the session's own than the file that it was.
             earlier = sum(each.id < source.id for each in record.changes[source.path])
-            return _leads_back(source.path, oid, earlier, record, ())
+            return _leads_back(source.path, oid, earlier, record, committed)
         if row.before == ABSENT:
             return True
         oid = oid_of(row.before)

@@ -193,11 +193,14 @@ class Inventory:
             return
         record = self._work.record(self._deadline.extend)
         for top, group in _by_top([item for item in items if item.worth == "only"]):
-            known = [item.name for item in group if item.path in record.changes]
+            origins = {item.path: authorship.origins(item.path, record) for item in group}
+            names = {path: path.removeprefix(f"{top}/") for some in origins.values() for path in some}
+            known = [name for name in names.values() if not name.startswith("/")]
             commits = self.git(top).blobs(known, ["HEAD", *record.heads]) if top else {}
             for item in group:
                 self._deadline.left()
-                if authorship.is_own(item.path, item.status, record, commits.get(item.name, set())):
+                committed = {oid for path in origins[item.path] for oid in commits.get(names[path], ())}
+                if authorship.is_own(item.path, item.status, record, committed):
                     item.worth = "own"
         for item in (item for item in items if item.is_folder and item.path.endswith("/.git")):
             is_temporary = self._is_in_output(item) or authorship.is_born_in_call(item.path, record)

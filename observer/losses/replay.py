@@ -157,7 +157,7 @@ class Replay:
         found = self.view.expand(f"{effect.path}/.")
         is_indirect, name = self.view.has_redirected, self.name(effect.path, found)
         is_env = any([self.guard(step, path) for path in found or [effect.path]])  # noqa: C419
-        if effect.kind == "replace" or (is_env and effect.kind != "touch"):
+        if effect.kind == "replace" or (is_env and effect.kind == "edit"):
             verb = "Overwrites" if effect.kind == "replace" else "Changes"
             self.remove(Removal(step, verb, name, found, False, UNKNOWN in effect.path, is_indirect))
         elif effect.kind == "edit":
