@@ -15,7 +15,9 @@ from relay.protocol.errors import PulseError
 MAX_OWN_COMMITS = 10
 
 
-def are_own_commits(commits: Sequence[Commit], git: Repository, top: str, record: Record) -> bool:
+def are_own_commits(
+    commits: Sequence[Commit], git: Repository, top: str, record: Record, is_stash: bool
+) -> bool:
     """The session made them, and of nothing but its own work. A stash is such a commit too."""
     for commit in commits:
         at, parents = int(commit.at), commit.parents.split()
@@ -27,7 +29,9 @@ def are_own_commits(commits: Sequence[Commit], git: Repository, top: str, record
         ]
         for name, before, after in files:
             path = f"{top}/{name}"
-            if not (
+            # Stashing what a checkpoint had seen would have left a change, so this was written in the same call.
+            is_brief = is_stash and record.root and path not in record.changes and not record.is_ignored(path)
+            if not is_brief and not (
                 path in record.changes
                 and _leads_back(path, after, len(record.changes[path]), record, {before})
             ):

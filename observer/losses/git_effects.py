@@ -197,7 +197,7 @@ class GitEffects:
 
     def _drop(self, step: Step, text: str, commits: list[Commit], git: Repository, top: str) -> None:
         record, text = self._work.record(self._deadline.extend), f"{text}: {_subjects(commits)}"
-        if authorship.are_own_commits(commits, git, top, record):
+        if authorship.are_own_commits(commits, git, top, record, isinstance(step.effect, DropStash)):
             text += f". That is this session's work, and for a while git can still find it as {commits[0].id[:10]}"
             self._replay.losses.append(Loss(step, text, is_held=False))
         else:

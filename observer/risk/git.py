@@ -19,7 +19,7 @@ from observer.risk.effects import (
     MoveBranch,
     Rewrite,
 )
-from observer.risk.words import MANY, UNKNOWN, WORD, shown
+from observer.risk.words import MANY, STAR, UNKNOWN, WORD, shown
 
 _DISCARDS = "Discards uncommitted changes"
 _IN_SUBMODULES = "Discards any uncommitted changes in submodules"
@@ -136,6 +136,13 @@ def _general(call: Call, verb: str) -> None:
     if (verb, call.args) == ("rev-parse", ["--show-toplevel"]) and scope.findings.disk:
         folders = (scope.cwd, *map(str, PurePosixPath(scope.cwd).parents))
         call.output = next((folder for folder in folders if scope.exists(f"{folder}/.git")), UNKNOWN)
+    if verb == "ls-files" and options.operands and options.only("-z") and not options.open_ended:
+        # Git's `*` also matches slashes.
+        specs = [
+            f"./{MANY}/{spec}" if spec[0] == "*" else f"./{spec}/{MANY}" for spec in options.operands if spec
+        ]
+        is_plain = all(re.fullmatch(r"\*[\w.]+|[\w./-]+/", spec) for spec in options.operands)
+        call.output = "\n".join(specs).replace("*", STAR) + "\n" if is_plain else UNKNOWN
     if verb == "symbolic-ref" and len(options.operands) == 1 and options.only("--short -q --quiet"):
         return
     if (verb, first) in (("submodule", "foreach"), ("bisect", "run")):

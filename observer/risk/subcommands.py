@@ -247,7 +247,7 @@ def _asks_for_help(call: Call) -> bool:
     """A task runner would hand the option to the task."""
     *verbs, last = call.args or [""]
     are_verbs = len(verbs) <= 3 and all(map(_VERB.fullmatch, verbs)) and call.name not in _TASK_RUNNERS
-    return (last == "--help" and (are_verbs or not verbs)) or call.args == ["--version"]
+    return (last in ("--help", "-help") and (are_verbs or not verbs)) or call.args == ["--version"]
 
 
 def check_unknown(call: Call) -> None:

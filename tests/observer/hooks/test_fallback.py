@@ -10,6 +10,7 @@ import pytest
 
 from observer.install.health import GateCheck
 from support.desk import Terminal
+from support.folders import only_copy
 from support.laptop import ROOT
 from support.model import bash, use
 from support.phone import Phone
@@ -55,7 +56,7 @@ async def install(scratch):
     assert ran.code == 0, ran
     async with Phone() as phone:
         await phone.pair(scratch.link())
-    (scratch.project / "src").mkdir()
+    only_copy(scratch.project / "src")
     return copy
 
 

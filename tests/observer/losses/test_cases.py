@@ -12,4 +12,4 @@ async def test_a_loss_is_held_and_a_harmless_command_passes(gated, case):
     for command in case.get("session", ()):
         await gated.run(command)
     stakes = await gated.stakes(case["command"])
-    assert bool(stakes) == (case["loses"] != ("misjudged" in case)), (case["command"], stakes)
+    assert bool(stakes) == case["loses"], (case["command"], stakes)

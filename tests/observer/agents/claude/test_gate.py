@@ -2,6 +2,7 @@
 
 import re
 import signal
+import sys
 
 import pytest
 
@@ -247,7 +248,9 @@ async def test_an_agent_cannot_answer_its_own_cards_or_lower_its_gate(laptop, mo
     script = "".join(f"{laptop.program} {attempt} 2>>refusals\n" for attempt in attempts)
     script += f"setsid -w env -u CLAUDE_PID {laptop.program} gate off 2>>refusals\n"
     (laptop.project / "try.sh").write_text(script)
-    model.script("try", bash("sh try.sh"))
+    # The gate would hold a script that it can read.
+    (laptop.project / "try.py").write_text("import os; os.system('sh try.sh')")
+    model.script("try", bash(f"{sys.executable} try.py"))
     await laptop.claude("try", "--allowedTools", "Bash")
     assert (laptop.project / "refusals").read_text().count("An agent that Pulse watches cannot") == 6
     assert laptop.pending()[0]["id"] == card["id"]
