@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from observer.checkpoints import objects
+from observer.checkpoints.regenerable import DATA_FILE
 from observer.checkpoints.work import Work
 from observer.losses import verdict
 from observer.losses.disk import Deadline, TooMuch
@@ -13,8 +15,9 @@ from observer.losses.inventory import Inventory, Item
 from observer.losses.loss import Loss, Removal
 from observer.losses.places import Places
 from observer.losses.replay import Replay
+from observer.losses.transfers import Transfers
 from observer.risk import PathContext, Rating
-from observer.risk.effects import Enter, GitChange, GitEffect
+from observer.risk.effects import Enter, GitChange, GitEffect, Transfer
 from observer.risk.findings import Step
 from relay.protocol.errors import PulseError
 
@@ -54,12 +57,17 @@ def look(
 
 
 def _look(rating: Rating, places: Places, deadline: Deadline, work: Work, grouping: Grouping) -> Look:
-    replay = Replay(places, deadline, rating.programs)
-    git = GitEffects(replay, places, deadline, work)
+    replay = Replay(places, deadline)
+    git, transfers = (
+        GitEffects(replay, places, deadline, work),
+        Transfers(replay, places, deadline, rating.programs),
+    )
     for step in rating.steps:
         try:
             if isinstance(step.effect, GitEffect):
                 git.take(step, step.effect)
+            elif isinstance(step.effect, Transfer):
+                transfers.take(step, step.effect)
             else:
                 replay.take(step, step.effect)
         except TooMuch:
@@ -84,7 +92,10 @@ def _look(rating: Rating, places: Places, deadline: Deadline, work: Work, groupi
             replay.losses.append(verdict.unfinished(together, items))
         elif loss := verdict.judge(together, items, unsaved, places):
             replay.losses.append(loss)
-    changed = list(dict.fromkeys(replay.changed))
+    valuables = (
+        item.path for items in found for item in items if DATA_FILE.fullmatch(os.path.basename(item.path))
+    )
+    changed = list(dict.fromkeys([*replay.changed, *valuables]))
     if any(item.worth != "scratch" for items in found for item in items):
         # Scratch files must not use up the room in which the others are saved.
         changed = [path for path in changed if not (places.is_scratch(path) and os.path.isdir(path))]
@@ -92,8 +103,13 @@ def _look(rating: Rating, places: Places, deadline: Deadline, work: Work, groupi
 
 
 def _narrow(removal: Removal, places: Places) -> bool:
-    """The checkpoint covers an edit inside the project. Returns whether any path is left."""
+    """Undo covers an edit inside the project, unless the file is too large. Returns whether any path is left."""
+
+    def is_covered(path: str) -> bool:
+        is_inside = places.in_project(path, places.top_of(os.path.dirname(path)))
+        status = objects.look_at(path)
+        return places.is_scratch(path) or status is None or (is_inside and objects.can_save(path, status))
+
     if removal.is_edit:
-        tops = ((path, places.top_of(os.path.dirname(path))) for path in removal.paths)
-        removal.paths = [p for p, top in tops if not (places.in_project(p, top) or places.is_scratch(p))]
+        removal.paths = [path for path in removal.paths if not is_covered(path)]
     return bool(removal.paths)
