@@ -35,10 +35,10 @@ jobs:
         if: runner.os == 'Linux'
         run: |
           sudo apt-get update -qq
-          sudo apt-get install -y -qq --no-install-recommends caddy iproute2 redis-server
+          sudo apt-get install -y -qq --no-install-recommends caddy iproute2 redis-server tmux
           # Some tests make user namespaces, which Ubuntu withholds from ordinary users.
           sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - name: Install what the deployment tests run
         if: runner.os == 'macOS'
-        run: brew install caddy docker-compose redis
+        run: brew install caddy docker-compose redis tmux
       - run: scripts/test

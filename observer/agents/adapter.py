@@ -25,7 +25,7 @@ from observer.system.processes import ProcessId, find_all
 from observer.system.tasks import Tasks
 from observer.workers import folder
 from observer.workers.manager import Workers
-from observer.workers.terminal import Terminal
+from observer.workers.terminal import Terminal, TerminalRequest
 from relay.protocol.errors import PulseError
 from relay.protocol.results import JobOutput, PastSession
 
@@ -36,6 +36,9 @@ JOB_OUTPUT_BYTES = 8000
 # What a step that has done its reading does next, inside a transaction.
 Update = Callable[[], None]
 ProcessSearch = Callable[[], set[psutil.Process]]
+# Moves a session to the desk, inside a transaction. Returns the command that the user's terminal must run for it,
+# which is empty if a terminal worker runs it.
+DeskStart = Callable[[], list[str]]
 
 
 def failure_text(error: Exception) -> str:
@@ -90,6 +93,8 @@ class Controller(ABC):
         self.session = session
         self.terminal = Terminal(self.store, self.workers, self.tasks, session)
         self.lock = asyncio.Lock()
+        self.is_changing_hands = False
+        """One process is leaving the session for another, so nothing else may resume it."""
         self._task: asyncio.Task[None] | None = None
         self._due = self._failing = False
 
@@ -169,6 +174,23 @@ class Controller(ABC):
         """A message is about to resume the session. Raises if the agent cannot take it."""
         await asyncio.to_thread(self.adapter.check_installed, self.workers.environment_of(self.session))
         return lambda: self.adapter.open_headless(self.session)
+
+    @property
+    def must_let_go(self) -> bool:
+        """Whether a process has to end before another can take the session."""
+        return self.session.lifecycle.live
+
+    async def foresee_handover(self) -> list[str]:
+        """What would end with the session's processes, apart from its jobs. Raises if they must not be ended."""
+        return []
+
+    def let_go(self, closed: life.Closed) -> None:
+        """Closes the session, in a transaction. The caller ends its processes."""
+        self.release(closed)
+
+    async def prepare_desk(self, request: TerminalRequest, caller: ProcessId | None) -> DeskStart:
+        """`caller` is about to resume the session in its terminal. Raises if the agent cannot do that."""
+        raise PulseError("conflict", f"Pulse cannot resume a session of {self.adapter.label} in a terminal")
 
     @abstractmethod
     def interrupt(self) -> None:

@@ -32,7 +32,7 @@ class ProgramController(Controller):
                 session.view.capabilities = Capabilities(locked=_LOCKED)
                 session.apply(life.Closed())
         if not (ended or session.lifecycle.is_stopped):
-            self.terminal.type_next(lambda screen: not screen.draft, lambda _: True)
+            self.terminal.type_next(terminal.PromptBox())
 
     def interrupt(self) -> None:
         self.terminal.press_after_commit("\x03")

@@ -302,6 +302,17 @@ class HeadlessRunner(Generic[E]):
                 elif not session.private.jobs and session.clock() - self._idle_since() > IDLE_SECONDS:
                     self.close()
 
+    async def prepare_start(self) -> Update:
+        """Returns what starts the agent without a message."""
+        return partial(self._plan, *await self._codec.launch())
+
+    def _plan(self, argv: list[str], greetings: list[object]) -> None:
+        session = self._session
+        self._controller.workers.plan(session, "observer.workers.pipe_worker", session.view.cwd, *argv)
+        self._codec.launched()
+        for greeting in greetings:
+            self.send(greeting)
+
     async def _send_message(self, message: InboxMessage) -> None:
         session, uploads, source = self._session, Uploads(self._controller.paths.state), self._source()
         model = session.view.config.model if session.lifecycle.origin == "headless" else None
@@ -334,12 +345,7 @@ class HeadlessRunner(Generic[E]):
         if unchanged and session.has_mail_due and message in session.inbox.waiting():
             with self._store.transaction():
                 if launch:
-                    self._controller.workers.plan(
-                        session, "observer.workers.pipe_worker", session.view.cwd, *launch[0]
-                    )
-                    self._codec.launched()
-                    for greeting in launch[1]:
-                        self.send(greeting)
+                    self._plan(*launch)
                 self._write(data)
                 session.inbox.lease([message], Lease(key=key, until=self._lease_deadline(), retry=False))
                 session.mark_seen(key)

@@ -6,7 +6,7 @@ import sys
 import click
 
 from observer import VERSION
-from observer.cli import cards, changes, devices, follow_ups, lifecycle, output, sessions, tasks, usage
+from observer.cli import cards, changes, desk, devices, follow_ups, lifecycle, output, sessions, tasks, usage
 from relay.protocol.errors import PulseError
 
 _SECTIONS = {
@@ -14,7 +14,7 @@ _SECTIONS = {
     "Devices": devices.COMMANDS,
     "Approvals": cards.COMMANDS,
     "Sessions": sessions.COMMANDS + usage.COMMANDS,
-    "Starting and steering": tasks.COMMANDS,
+    "Starting and steering": tasks.COMMANDS + desk.COMMANDS,
     "Changes": changes.COMMANDS,
     "While you are away": follow_ups.COMMANDS,
 }

@@ -79,16 +79,19 @@ def _decide(card: dict[str, Any], **decision: object) -> None:
 @click.option(
     "--continue", "late", is_flag=True, help="If it has expired, approve it once and wake the agent."
 )
-def approve(card: str, answers: tuple[str, ...], always: bool, late: bool) -> None:
+@click.option("--mode", help="Also switch a session at the desk to manual, acceptEdits, auto or plan.")
+def approve(card: str, answers: tuple[str, ...], always: bool, late: bool, mode: str | None) -> None:
     """Approve a request that `pulse pending` lists."""
-    if late and always:
-        raise click.UsageError("--continue approves the call once, so it does not go with --always.")
+    if late and (always or mode):
+        raise click.UsageError(
+            "--continue approves the call once, so it does not go with --always or --mode."
+        )
     found = observer().command("card", card=card)
     if late and found["status"] == "expired":
         observer().command("continue", session=found["session"], card=card, digest=found["digest"])
         output.say(f"Approved the {found['tool']} call once, and told the agent to continue.")
     else:
-        _decide(found, approve=True, answers=answers, always=always)
+        _decide(found, approve=True, answers=answers, always=always, mode=mode)
 
 
 @click.command()

@@ -16,6 +16,9 @@ from observer.system.paths import Paths
 @click.option("--relay", metavar="URL", help="Use a relay that runs elsewhere. Needs SIDECAR_AUTH_TOKEN.")
 @click.option("--loopback", is_flag=True, help="Listen on this machine only.")
 @click.option("--autostart/--no-autostart", default=None, help="Run Pulse from login on, or stop doing so.")
+@click.option(
+    "--alias/--no-alias", default=None, help="Make your shell run `claude` under `pulse term`, or not."
+)
 def up(
     port: int | None,
     lan: bool,
@@ -24,6 +27,7 @@ def up(
     relay: str | None,
     loopback: bool,
     autostart: bool | None,
+    alias: bool | None,
 ) -> None:
     """Install the hooks, start Pulse and show a pairing code. Options are remembered."""
     from observer.cli import access_mode, up_down
@@ -33,7 +37,10 @@ def up(
             "Pass only one of --loopback, --lan, --tailscale, and --public-url or --relay."
         )
     up_down.up(
-        Paths.find(), access_mode.UpOptions(port, lan, public_url, relay, loopback, tailscale), autostart
+        Paths.find(),
+        access_mode.UpOptions(port, lan, public_url, relay, loopback, tailscale),
+        autostart,
+        alias,
     )
 
 

@@ -2,7 +2,6 @@
 
 import mimetypes
 import os
-import shutil
 import sys
 import time
 import uuid
@@ -122,7 +121,7 @@ def send(session: str, text: tuple[str, ...], images: tuple[Path, ...], after: b
 @click.command()
 @click.argument("session")
 def interrupt(session: str) -> None:
-    """End the turn of a session that Pulse started."""
+    """End a session's turn, as Esc would. Its background commands go on."""
     observer().command("interrupt", session=session_id(session))
     output.say("Interrupt sent.")
 
@@ -153,38 +152,6 @@ def config(session: str, reset: tuple[str, ...], as_json: bool, **changes: Any) 
     output.table(
         ("SETTING", "VALUE", ""), rows + [("always allow", rule["text"], "") for rule in view["rules"]], ""
     )
-
-
-@click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1)
-@click.option("--detach", is_flag=True, help="Print the session's id and return.")
-def term(command: tuple[str, ...], detach: bool) -> None:
-    """Run `claude`, or another command, in a terminal that the phone can see and type in. Ctrl-] detaches."""
-    from observer.cli import terminal
-
-    size = shutil.get_terminal_size((100, 40))
-    request = {
-        "argv": command or ["claude"],
-        "cwd": os.getcwd(),
-        "environment": {"TERM": "xterm-256color", **spawn.own_environment()},
-        "rows": max(size.lines, 2),
-        "columns": max(size.columns, 10),
-        "wait": not detach,
-    }
-    opened = observer().request("POST", "/api/terminal", request)
-    if detach:
-        output.say(opened["session"])
-    else:
-        sys.exit(terminal.attach(opened["session"], Path(opened["folder"])))
-
-
-@click.command()
-@click.argument("session")
-def attach(session: str) -> None:
-    """Return to a session of `pulse term`. Works while Pulse is off."""
-    from observer.cli import terminal
-
-    sys.exit(terminal.attach(*terminal.find(session)))
 
 
 @click.command()
@@ -373,4 +340,4 @@ def merge(session: str) -> None:
         raise PulseError("conflict", "Nothing was merged")
 
 
-COMMANDS = (run, send, interrupt, config, term, attach, folders, past, rename, delete, fan, group)
+COMMANDS = (run, send, interrupt, config, folders, past, rename, delete, fan, group)

@@ -1,6 +1,7 @@
 """Switches Pulse on and off."""
 
 import contextlib
+import os
 from urllib.parse import urlsplit
 
 import click
@@ -10,7 +11,7 @@ from observer.cli import access_mode, daemons, output
 from observer.cli.cards import GATE_LEVELS
 from observer.cli.lookup import gate_problem
 from observer.client import Client
-from observer.install import installer
+from observer.install import alias, installer
 from observer.launch import Launch
 from observer.system import locks, platform, spawn, tailscale, user_service
 from observer.system.paths import Paths
@@ -30,6 +31,11 @@ _PLAIN_HTTP = (
     "This is plain HTTP. Anyone who can tamper with this network could alter the app and steal its keys, "
     "so use it only on a network that you trust."
 )
+_ALIAS_OFFER = """
+Outside tmux, your phone can only pass notes to a plain `claude`. Under `pulse term` it also has true turns,
+slash commands and the live screen, and closing the window leaves the session running.
+An alias can do that for you. It leaves `claude -p`, pipes and subcommands alone.
+Add it to {file}?"""
 
 
 def _check_caller(paths: Paths) -> None:
@@ -83,7 +89,12 @@ def _withdraw(launch: Launch) -> None:
             output.say(f"Warning: Tailscale may still serve {launch.app_url}. {error.message}")
 
 
-def up(paths: Paths, options: access_mode.UpOptions, autostart: bool | None = None) -> None:
+def up(
+    paths: Paths,
+    options: access_mode.UpOptions,
+    autostart: bool | None = None,
+    wants_alias: bool | None = None,
+) -> None:
     paths.create()
     client = Client(paths)
     with locks.startup_lock(paths.state):
@@ -105,6 +116,7 @@ def up(paths: Paths, options: access_mode.UpOptions, autostart: bool | None = No
         daemons.wait(CONNECT_SECONDS, lambda: _has_answered(client.request("GET", "/health")["relay"]))
     # The service takes the same lock to stop.
     _set_autostart(paths, autostart, has_new_code=last is None or last.code != launch.code)
+    _set_alias(paths, wants_alias)
     _report(paths, launch, last)
 
 
@@ -132,6 +144,25 @@ def _set_autostart(paths: Paths, wanted: bool | None, has_new_code: bool) -> Non
             output.say(f"Warning: the user service will not run until your next login. {error.message}")
         else:
             daemons.wait(daemons.STOP_SECONDS, lambda: locks.running(paths.state, "service"))
+
+
+def _set_alias(paths: Paths, wanted: bool | None) -> None:
+    # Whoever works in tmux has no use for it.
+    if (
+        wanted is None
+        and access_mode.is_interactive()
+        and not (alias.is_decided(paths) or "TMUX" in os.environ)
+    ):
+        with contextlib.suppress(PulseError):
+            wanted = click.confirm(_ALIAS_OFFER.format(file=alias.startup_file()))
+    try:
+        if wanted is None:
+            alias.refresh(paths)
+        else:
+            for line in [alias.add(paths)] if wanted else alias.remove(paths):
+                output.say(line)
+    except PulseError as error:
+        output.say(f"Warning: the alias was not changed. {error.message}.")
 
 
 def _report(paths: Paths, launch: Launch, last: Launch | None) -> None:

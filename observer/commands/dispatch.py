@@ -222,10 +222,7 @@ class Dispatcher:
         """One check unlocks a session's terminal, or its files, for a few minutes."""
         if isinstance(command, GetDiff | ListFiles | ReadFile | ReadImage) and command.unlock:
             return "files", command.session
-        if (
-            isinstance(command, Keys | Send)
-            and self._store.get(command.session).lifecycle.origin == "terminal"
-        ):
+        if isinstance(command, Keys | Send) and self._store.get(command.session).lifecycle.has_terminal:
             return "terminal", command.session
         return None
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from observer.agents.adapter import failure_text
 from observer.commands.dispatch import Effect, Sender
-from observer.commands.sessions import SessionCommands
+from observer.commands.sessions import SessionCommands, check_command
 from observer.journal.store import Changes, Store
 from observer.model import status, task
 from observer.model.approval import Approval
@@ -65,6 +65,7 @@ class FollowUps:
             inbox = session.inbox
             message = inbox.editable(command.message)
             if command.text is not None:
+                check_command(session, command.text)
                 inbox.edit(message, command.text)
             if wake and message in inbox.held:
                 wake()

@@ -30,6 +30,9 @@ class PasskeyPolicy:
 
     def decide(self, decision: c.Decide) -> bool:
         card = self._store.card(decision.card).card
+        # Any mode but the narrowest may be wider than the one that the desk is in by now.
+        if decision.mode not in (None, "plan"):
+            return True
         return decision.approve and (decision.always or card.risk == "destructive" or card.widens)
 
     def approve_late(self, command: c.Continue) -> bool:

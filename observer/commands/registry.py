@@ -10,6 +10,7 @@ from observer.commands.dispatch import C, CommandSpec, Handler
 from observer.commands.files import FileCommands
 from observer.commands.follow_ups import FollowUps
 from observer.commands.groups import GroupCommands
+from observer.commands.handover import HandoverCommands
 from observer.commands.history import HistoryCommands
 from observer.commands.jobs import JobCommands
 from observer.commands.passkey_policy import PasskeyPolicy
@@ -36,6 +37,7 @@ def build(
     jobs: JobCommands,
     groups: GroupCommands,
     terminals: TerminalCommands,
+    handovers: HandoverCommands,
     history: HistoryCommands,
     changes: ChangeCommands,
     files: FileCommands,
@@ -62,6 +64,9 @@ def build(
         CommandSpec(c.StopJob, jobs.stop, MINUTE, False, must_be_saved=False),
         CommandSpec(c.Archive, sessions.archive, HOUR, False),
         CommandSpec(c.Interrupt, sessions.interrupt, MINUTE, False, must_be_saved=False),
+        CommandSpec(c.PlanTakeOver, handovers.plan, None, False, must_be_saved=False),
+        # The options that the agent had at the desk end with it, and some of those were limits.
+        CommandSpec(c.TakeOver, handovers.take_over, MINUTE),
         CommandSpec(c.Configure, sessions.configure, MINUTE, widens.configure),
         CommandSpec(c.Rename, sessions.rename, HOUR, False),
         CommandSpec(c.Delete, sessions.delete, MINUTE),

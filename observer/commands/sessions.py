@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import socket
 import uuid
 from collections.abc import Callable
@@ -27,10 +28,20 @@ from relay.protocol.errors import PulseError
 FREE_SECONDS = 15
 MAX_PLACES = 200
 MAX_RUN_PLACES = 50
+_SLASH_COMMAND = re.compile(r"\s*(/[\w:-]{1,100})(?:\s|$)")
 
 
 def is_active(session: Session) -> bool:
     return session.view.state in ("working", "waiting", "stopping") or bool(session.open_cards)
+
+
+def check_command(session: Session, text: str) -> None:
+    if session.view.capabilities.message == "note" and (command := _SLASH_COMMAND.match(text)):
+        raise PulseError(
+            "conflict",
+            f"{command[1]} cannot run here: Pulse cannot type in this session's terminal, so the agent would only "
+            "read it as a note. Take the session over, or run `claude` in tmux or with `pulse term`",
+        )
 
 
 class SessionCommands:
@@ -95,6 +106,7 @@ class SessionCommands:
             raise PulseError("conflict", "This session's group has spent its budget. Raise it first")
         if view.capabilities.message is None:
             raise PulseError("conflict", "This session cannot take messages")
+        check_command(session, message.text)
         if message.images and not view.capabilities.images:
             raise PulseError("invalid", "This session cannot take images")
         if session.budget_problem:
@@ -149,11 +161,13 @@ class SessionCommands:
         controller = self._agents.controller(session)
         await controller.refresh()
         resume = None
-        if not session.lifecycle.live and session.view.capabilities.message:
+        if not (session.lifecycle.live or controller.is_changing_hands) and session.view.capabilities.message:
             await self.checked_folder(session.view.cwd, from_device=False)
             resume = await controller.prepare_resume()
 
         def wake() -> None:
+            if controller.is_changing_hands:
+                raise PulseError("busy", "This session is being handed over. Try again in a moment")
             if not session.lifecycle.live and session.view.capabilities.message:
                 if resume is None or not self._store.has(session):
                     raise PulseError("conflict", "The session ended just now. Send it again to resume it")
@@ -180,7 +194,7 @@ class SessionCommands:
     def interrupt(self, command: commands.Interrupt, _: Sender) -> results.Done:
         session = self._store.get(command.session)
         if not session.view.capabilities.interrupt:
-            raise PulseError("conflict", "Pulse did not start this session, so it can only be stopped")
+            raise PulseError("conflict", "This session cannot be interrupted, only stopped")
         if not session.lifecycle.live or not (
             is_active(session) or session.agent == self._agents.program.name
         ):

@@ -34,6 +34,7 @@ from observer.commands.file_access import OwnFiles
 from observer.commands.files import FileCommands
 from observer.commands.follow_ups import FollowUps
 from observer.commands.groups import GroupCommands
+from observer.commands.handover import HandoverCommands, ResumeRequest
 from observer.commands.history import HistoryCommands
 from observer.commands.jobs import JobCommands
 from observer.commands.passkey_policy import PasskeyPolicy
@@ -134,6 +135,7 @@ class Observer:
 
         self._sessions = sessions = SessionCommands(store, agents, workers, uploads, tasks)
         self._terminals = terminals = TerminalCommands(store, agents, workers, tasks)
+        self._handovers = HandoverCommands(store, agents, workers, sessions)
         groups, files = (
             GroupCommands(store, sessions, stop, checkpoints),
             UploadCommands(uploads, workers, tasks, launch.options.whisper_model),
@@ -147,6 +149,7 @@ class Observer:
             JobCommands(store, agents),
             groups,
             terminals,
+            self._handovers,
             HistoryCommands(store, diffs),
             changes,
             FileCommands(store, checkpoints, changes, own_files),
@@ -262,6 +265,7 @@ class Observer:
             Route("POST", "/api/up", self._up),
             Route("POST", "/api/down", self._down),
             Route("POST", "/api/folders", self._folders),
+            Route("POST", "/api/resume", self._resume),
             Route(
                 "POST", "/api/terminal", lambda request: self._terminals.open(request.read(TerminalRequest))
             ),
@@ -319,6 +323,7 @@ class Observer:
         """`pulse up` and `pulse down` ask first whether the caller may, and `up` has just started a relay."""
         if environment := request.read(WithEnvironment).environment:
             self._workers.environment, self.is_on = environment, True
+            await self.agents.claude.hooks.adopt()
         self.relay_keeper.check_now()
         self.relay.retry_now()
         return {}
@@ -327,6 +332,11 @@ class Observer:
         """On a read-only disk the hooks stay on, so the observer lets them pass until it can remove the marker."""
         self.switch_off()
         return {}
+
+    async def _resume(self, request: Request) -> object:
+        """It carries on if the caller hangs up, so that a session is not left half way."""
+        moving = self._handovers.resume(request.read(ResumeRequest), request.pid)
+        return await asyncio.shield(self.tasks.start(moving))
 
     async def _folders(self, request: Request) -> object:
         change = request.read(_FolderChange)

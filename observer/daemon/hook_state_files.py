@@ -48,7 +48,7 @@ class HookStateFiles:
             },
             **limits,
         }
-        has_mail = any(each.private.inbox for each in live)
+        has_mail = any(each.private.inbox or each.lifecycle.interrupt is not None for each in live)
         try:
             if content != self._written:
                 atomic.write(paths.gate, json.dumps(content).encode())

@@ -2,7 +2,7 @@
 
 import os
 
-from observer.install import bridge, claude, hooks
+from observer.install import alias, bridge, claude, hooks
 from observer.install.health import GateCheck
 from observer.install.settings_file import SettingsFile
 from observer.system import atomic, user_service
@@ -56,6 +56,7 @@ def remove() -> list[str]:
         user_service.remove(Paths.find())
     return (
         service
+        + alias.remove(Paths.find())
         + _saved(settings, f"Removed {removed} Pulse hooks from")
         + _saved(servers, "Removed Pulse's MCP server from")
     )

@@ -29,6 +29,7 @@ class Verdict(Frozen):
     """What the model is told about a denial."""
     answers: list[str] = []
     halt: bool = False
+    mode: str | None = None
 
 
 class WaitPolicy(Frozen):
@@ -105,12 +106,17 @@ class Approval(Frozen):
             _check_answer(question, answer)
         if decision.always and not (decision.approve and self.rule):
             raise PulseError("invalid", "This card offers no rule to always allow")
+        modes = [choice.value for choice in card.modes if decision.approve]
+        if decision.mode not in (None, *modes):
+            offered = f"only {', '.join(modes)}" if modes else "no mode"
+            raise PulseError("invalid", f"This answer to this card can switch to {offered}")
         said = f" They said: {decision.note}" if decision.note else ""
         verdict = Verdict(
             approve=decision.approve,
             message=f"The user denied this call through Pulse.{said}",
             answers=decision.answers,
             halt=decision.stop and not decision.approve,
+            mode=decision.mode,
         )
         note = decision.note or "; ".join(filter(None, decision.answers))[:2000]
         return self.update(verdict=verdict, status="sent", approve=decision.approve, by=by, note=note)

@@ -29,6 +29,16 @@ class Frozen(BaseModel):
     model_config = ConfigDict(frozen=True)
 
 
+class Pane(Frozen):
+    """Of tmux."""
+
+    program: str
+    socket: str
+    id: str
+    escapes_pastes: bool = False
+    """Its tmux spells out the control characters in a paste, unless told not to."""
+
+
 class AgentProcess(Frozen):
     pid: int
     """As the agent's hooks name it. 0 if they do not."""
@@ -39,6 +49,7 @@ class AgentProcess(Frozen):
     """A terminal shows it."""
     has_host: bool = False
     """A program such as an IDE shows its dialogs."""
+    pane: Pane | None = None
 
 
 class Lifecycle(Frozen):
@@ -89,6 +100,19 @@ class Lifecycle(Frozen):
     @property
     def process_ids(self) -> list[ProcessId]:
         return [process.id for process in self.processes if process.id]
+
+    @property
+    def in_pane(self) -> tuple[Pane, ProcessId] | None:
+        """With a second process on the conversation, nobody could tell which of them a message is for."""
+        match self.processes:
+            case [AgentProcess(pane=Pane() as pane, id=ProcessId() as agent)]:
+                return pane, agent
+        return None
+
+    @property
+    def has_terminal(self) -> bool:
+        """Pulse can see its screen and type in it."""
+        return bool(self.in_pane) or (self.origin == "terminal" and self.worker != "none")
 
     def process(self, pid: int) -> AgentProcess | None:
         return next((process for process in self.processes if process.pid == pid), None)
@@ -385,7 +409,7 @@ def step(state: Lifecycle, event: Event, now: float) -> Step:
                 if each.pid != new.pid and not (each.in_worker and new.in_worker)
             ]
             return _with(state, processes=(*others, new))
-        case ProcessExited():
+        case ProcessExited() if state.live:
             if state.worker == "none" and all(process.pid == event.pid for process in state.processes):
                 return step(state, Closed(), now)
             return _leave(state, now, "the agent exited", event.pid)

@@ -138,6 +138,8 @@ class Private(BaseModel):
     """The id and text of the message last typed into its terminal."""
     account: dict[str, str] = {}
     """The variables that say where its agent keeps its login. An empty one was not set."""
+    resumed_in: ProcessId | None = None
+    """The agent's own terminal program, which `pulse resume` has become."""
     spent_before: float = 0
     """What the session that it continues had spent. The budget covers both."""
     limitation: str = ""

@@ -65,6 +65,11 @@ class Paths:
         return self.config / "rules.toml"
 
     @property
+    def alias(self) -> Path:
+        """Read by the user's shell."""
+        return self.state / "alias.sh"
+
+    @property
     def spool(self) -> Path:
         return self.state / "spool"
 
@@ -75,7 +80,7 @@ class Paths:
 
     @property
     def mail_flag(self) -> Path:
-        """Exists while a message waits, so that the hook after a call knows to ask for it."""
+        """Exists while a message or an interrupt waits, so that the hook after a call knows to ask for it."""
         return self.state / "mail"
 
     @property

@@ -95,7 +95,9 @@ class Workers:
         assert worker
         environment = environment or self.environment_of(session)
         overdue = self._store.clock() - worker.planned_at > START_SECONDS
-        wanted = session.lifecycle.worker == "running" and not (session.lifecycle.is_stopped or overdue)
+        # A stopped session may be opened in a terminal, where a prompt then lifts the stop.
+        is_called_off = session.lifecycle.is_stopped and session.lifecycle.stopped_at >= worker.planned_at
+        wanted = session.lifecycle.worker == "running" and not (is_called_off or overdue)
         process, agent, ended = await asyncio.to_thread(
             self._inspect, worker.model_copy(), known, environment if wanted else None, overdue
         )

@@ -34,6 +34,11 @@ class _Screen(pyte.Screen):
     def write_process_input(self, data: str) -> None:
         self.answer(data)
 
+    def draw(self, data: str) -> None:
+        # pyte drops the rest of the text after a character that it cannot draw, such as the joiner in an emoji.
+        for part in [data] if data.isascii() else data:
+            super().draw(part)
+
     def select_graphic_rendition(self, *attrs: int, **_: Any) -> None:
         mapped, rest = [], list(attrs)
         while rest:

@@ -1,9 +1,8 @@
-"""The observer's end of a terminal worker."""
+"""A session's terminal, in a worker or in a pane of tmux: its screen, its keys, and typing a message in."""
 
 import asyncio
 import contextlib
 import json
-from collections.abc import Callable
 from typing import Any
 
 from pydantic import BaseModel, Field
@@ -13,7 +12,7 @@ from observer.model import lifecycle as life
 from observer.model.inbox import InboxMessage, Lease
 from observer.model.session import Session
 from observer.system.tasks import Tasks
-from observer.workers import folder
+from observer.workers import folder, tmux
 from observer.workers.manager import Workers
 from relay.protocol.errors import PulseError
 from relay.protocol.state import Screen
@@ -42,14 +41,30 @@ class TerminalRequest(BaseModel):
 
 class ScreenSnapshot(BaseModel):
     screen: Screen
-    keystrokes: int
-    draft: bool
+    keystrokes: int = 0
+    """tmux does not count them, so in a pane only the screen tells of typing at the desk."""
+    draft: bool = False
     """The last keys did not end a line."""
-    paste: bool
+    paste: bool = True
     """The program understands bracketed paste."""
 
 
-ScreenTest = Callable[[ScreenSnapshot], bool]
+class PromptBox:
+    """Where a program takes a message. Of an unknown program, Pulse knows only the keys that it was sent."""
+
+    def is_clear(self, snapshot: ScreenSnapshot) -> bool:
+        return not snapshot.draft
+
+    def keys_for(self, snapshot: ScreenSnapshot, text: str) -> str:
+        return as_paste(text) if snapshot.paste else text
+
+    def holds(self, snapshot: ScreenSnapshot, text: str) -> bool:
+        """Whether Enter would now submit that text, and do nothing else."""
+        return True
+
+
+def as_paste(text: str) -> str:
+    return f"\x1b[200~{text}\x1b[201~"
 
 
 def plan(workers: Workers, session: Session, request: TerminalRequest, argv: list[str]) -> None:
@@ -79,50 +94,70 @@ class Terminal:
         raise PulseError("conflict", "This session has no terminal that Pulse can show, or it has closed")
 
     async def snapshot(self) -> ScreenSnapshot:
+        if place := self._session.lifecycle.in_pane:
+            return ScreenSnapshot(screen=await asyncio.to_thread(tmux.capture, *place))
         return ScreenSnapshot.model_validate(await self._ask(op="screen"))
 
     async def press(self, data: str, unless_typed_since: ScreenSnapshot | None = None) -> bool:
+        if place := self._session.lifecycle.in_pane:
+            await asyncio.to_thread(tmux.press, *place, data)
+            return True
         count = unless_typed_since.keystrokes if unless_typed_since else None
         return bool((await self._ask(op="keys", data=data, keystrokes=count))["typed"])
 
     def press_after_commit(self, data: str) -> None:
         self._store.after_commit(lambda: self._tasks.start(self.press(data)))
 
-    def type_next(self, is_clear: ScreenTest, holds_text: ScreenTest) -> None:
-        """Types the user's next message, once `is_clear`. Enter is pressed only while the screen `holds_text`."""
+    def type_next(self, box: PromptBox) -> None:
+        """Types the user's next message, once the box is clear."""
         message = next((message for message in self._session.inbox.messages if message.from_user), None)
         if message and message.lease is None and (self._typing is None or self._typing.done()):
-            self._typing = self._tasks.start(self._type(message, is_clear, holds_text))
+            self._typing = self._tasks.start(self._type_if_clear(message, box))
 
-    async def _type(self, message: InboxMessage, is_clear: ScreenTest, holds_text: ScreenTest) -> None:
-        session, text = self._session, typeable(message.text)
-        before = await self.snapshot()
+    async def _type_if_clear(self, message: InboxMessage, box: PromptBox) -> None:
+        session = self._session
+        try:
+            before = await self.snapshot()
+            obstacle = "" if box.is_clear(before) else _NOT_CLEAR
+        except PulseError as error:
+            obstacle = f"{error.message}."
         with self._store.best_effort():
-            session.private.obstacle = "" if is_clear(before) else _NOT_CLEAR
-        if not is_clear(before) or message not in session.inbox.waiting() or session.lifecycle.is_stopped:
+            session.private.obstacle = obstacle
+        if obstacle or message not in session.inbox.waiting() or session.lifecycle.is_stopped:
             await asyncio.sleep(PASTE_SECONDS)
             return
         # If the observer dies from here on, nobody can tell whether it was typed, so it is not tried again.
         with self._store.transaction():
             lease = Lease(key=message.id, until=session.clock() + TYPING_LEASE_SECONDS, retry=False)
             session.inbox.lease([message], lease)
-        typed = await self.press(f"\x1b[200~{text}\x1b[201~" if before.paste else text, before)
-        before.keystrokes += 1
-        shown = typed and await self._comes_to_hold(holds_text)
-        sent = shown and not session.lifecycle.is_stopped and await self.press("\r", before)
-        with self._store.best_effort():
-            if sent:
-                session.inbox.acknowledge(message.id)
-                session.private.typed = (message.id, text)
-            elif typed:
-                session.inbox.fail([message], "The terminal changed meanwhile, so it was left there unsent.")
-            else:
-                session.inbox.lease([message], None)
+        try:
+            await self._type(message, box, before)
+        except PulseError as error:
+            with self._store.best_effort():
+                session.private.typed = None
+                session.inbox.fail([message], f"{error.message}.")
 
-    async def _comes_to_hold(self, holds_text: ScreenTest) -> bool:
+    async def _type(self, message: InboxMessage, box: PromptBox, before: ScreenSnapshot) -> None:
+        session, text = self._session, typeable(message.text)
+        if not await self.press(box.keys_for(before, text), before):
+            with self._store.best_effort():
+                session.inbox.lease([message], None)
+            return
+        before.keystrokes += 1
+        if await self.comes_to_hold(box, text) and not session.lifecycle.is_stopped:
+            # The program may report its prompt before the terminal has confirmed the key.
+            with self._store.best_effort():
+                session.private.typed = (message.id, text)
+            if await self.press("\r", before):
+                with self._store.best_effort():
+                    session.inbox.acknowledge(message.id)
+                return
+        raise PulseError("conflict", "The terminal changed meanwhile, so it was left there unsent")
+
+    async def comes_to_hold(self, box: PromptBox, text: str) -> bool:
         for _ in range(10):
             await asyncio.sleep(PASTE_SECONDS)
-            if holds_text(await self.snapshot()):
+            if box.holds(await self.snapshot(), text):
                 return True
         return False
 

@@ -3,6 +3,7 @@
 from typing import Literal
 
 from relay.protocol.base import Id, Model, Preview, Risk
+from relay.protocol.state import Choice
 
 # `passed`: the gate let a call delete or overwrite, since that can be recovered or a rule allows it.
 Outcome = Literal["approved", "denied", "expired", "withdrawn", "passed"]
@@ -74,6 +75,8 @@ class Card(Model):
     offer: RuleOffer | None = None
     digest: str
     """Covers all of the above and the call's whole input. A decision must repeat it."""
+    modes: list[Choice] = []
+    """The permission modes that an approval can switch the agent to."""
     said: str = ""
     """What the agent said just before."""
     subagent: str | None = None

@@ -69,6 +69,8 @@ class Decide(SessionCommand):
     """With an approval: grant the card's `rule`."""
     allow: Literal["in_folder", "everywhere"] | None = None
     """With an approval: add those rules of the card's `offer` to rules.toml."""
+    mode: str | None = Field(default=None, max_length=40)
+    """With an approval: also switch to this one of the card's `modes`."""
     answers: list[Annotated[str, Field(max_length=10_000)]] = Field(default=[], max_length=20)
     """For a question card: one per question, several labels joined by ", "."""
 
@@ -346,6 +348,22 @@ class Interrupt(SessionCommand):
     type: Literal["interrupt"] = "interrupt"
 
 
+class PlanTakeOver(SessionCommand):
+    """What taking the session over would end. Changes nothing, and is refused if it cannot be taken over now."""
+
+    Result = results.HandoverPlan
+    type: Literal["plan_take_over"] = "plan_take_over"
+
+
+class TakeOver(SessionCommand):
+    """Closes an idle session's agent at the desk, and goes on with the conversation in a headless one."""
+
+    Result = Session
+    type: Literal["take_over"] = "take_over"
+    confirm: str = Field(max_length=64)
+    """From the plan that the user saw. If that is out of date, the command is refused."""
+
+
 class Rename(SessionCommand):
     Result = Session
     type: Literal["rename"] = "rename"
@@ -538,6 +556,8 @@ Command = Annotated[
     | ListPast
     | OpenPast
     | Interrupt
+    | PlanTakeOver
+    | TakeOver
     | Rename
     | Archive
     | Delete

@@ -21,6 +21,14 @@ class SessionList(Model):
     sessions: list[Session]
 
 
+class HandoverPlan(Model):
+    ends: list[str]
+    """What would end, each in a sentence."""
+    mode: Choice | None = None
+    """The permission mode that a headless agent would go on in. Null is the agent's default."""
+    confirm: str
+
+
 class Page(Model):
     events: list[Event]
     """In `seq` order. A page may be cut short to fit a frame."""

@@ -78,6 +78,8 @@ class Capabilities(Model):
     interrupt: bool = False
     images: bool = False
     terminal: bool = False
+    take_over: bool = False
+    """It runs at the desk, and can be moved to a headless agent while it is idle."""
     models: list[Choice] = []
     permission_modes: list[Choice] = []
     commands: list[Choice] = []

@@ -3,10 +3,12 @@
 import asyncio
 import contextlib
 import json
+import shutil
 
 import pexpect
 import pyte
 
+from support.laptop import SYSTEM_PATH
 from support.waiting import until
 
 ENTER, ESCAPE, DOWN, TAB = "\r", "\x1b", "\x1b[B", "\t"
@@ -90,6 +92,40 @@ class Terminal:
     async def exit_status(self):
         await until(lambda: not self.child.isalive(), explain=self.text)
         return self.child.exitstatus
+
+
+class Tmux(Terminal):
+    """A terminal with a shell in a pane, on a server of the laptop's own."""
+
+    def __init__(self, laptop, **size):
+        program = shutil.which("tmux") or shutil.which("tmux", path=SYSTEM_PATH)
+        assert program, "tmux is missing. Run scripts/setup dev"
+        (laptop.bin / "tmux").symlink_to(program)
+        self._laptop, self._server = laptop, ("-S", laptop.root / "tmux.sock")
+        settings = laptop.root / "tmux.conf"
+        settings.write_text("set -g status off\nset -s escape-time 0\n")
+        # pyte knows no more than a VT220's ways to scroll and erase.
+        super().__init__(
+            laptop,
+            "tmux",
+            "-u",
+            *self._server,
+            "-f",
+            settings,
+            "new",
+            "bash --norc",
+            env={"TERM": "linux"},
+            **size,
+        )
+
+    async def tmux(self, *arguments):
+        ran = await self._laptop.run("tmux", *self._server, *arguments)
+        assert ran.code == 0, ran
+        return ran.out
+
+    async def run(self, command):
+        await self.shows("bash-")
+        self.press(f"{command}{ENTER}")
 
 
 class Host:

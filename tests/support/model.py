@@ -58,6 +58,12 @@ class Model:
         }
         return list(results.values())
 
+    def prompts(self):
+        """The text blocks of the user's turns, in the latest request of the conversation."""
+        messages = next(request for request in reversed(self.requests) if request.get("tools"))["messages"]
+        blocks = [block for message in messages if message["role"] == "user" for block in _blocks(message)]
+        return [block["text"].strip() for block in blocks if block["type"] == "text"]
+
     def has_read(self, text):
         return any(text in result for result in self.tool_results())
 

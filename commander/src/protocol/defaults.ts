@@ -50,5 +50,6 @@ export function completeEvent(event: JournalEvent): JournalEvent {
 
 export const completeCard = (card: Card): Card => ({
   ...card,
+  modes: card.modes ?? [],
   questions: card.questions.map((question) => ({ ...QUESTION, ...question })),
 });

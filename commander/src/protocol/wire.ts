@@ -59,6 +59,8 @@ export interface Commands {
   past: ListPast;
   open_past: OpenPast;
   interrupt: Interrupt;
+  plan_take_over: PlanTakeOver;
+  take_over: TakeOver;
   rename: Rename;
   archive: Archive;
   delete: Delete;
@@ -126,6 +128,10 @@ export interface Decide {
    * With an approval: add those rules of the card's `offer` to rules.toml.
    */
   allow?: ("in_folder" | "everywhere") | null;
+  /**
+   * With an approval: also switch to this one of the card's `modes`.
+   */
+  mode?: string | null;
   /**
    * For a question card: one per question, several labels joined by ", ".
    *
@@ -483,6 +489,24 @@ export interface Interrupt {
   session: string;
   type?: "interrupt";
 }
+/**
+ * What taking the session over would end. Changes nothing, and is refused if it cannot be taken over now.
+ */
+export interface PlanTakeOver {
+  session: string;
+  type?: "plan_take_over";
+}
+/**
+ * Closes an idle session's agent at the desk, and goes on with the conversation in a headless one.
+ */
+export interface TakeOver {
+  session: string;
+  type?: "take_over";
+  /**
+   * From the plan that the user saw. If that is out of date, the command is refused.
+   */
+  confirm: string;
+}
 export interface Rename {
   session: string;
   type?: "rename";
@@ -700,6 +724,8 @@ export interface Results {
   past: PastSessions;
   open_past: Session;
   interrupt: Done;
+  plan_take_over: HandoverPlan;
+  take_over: Session;
   rename: Session;
   archive: Session;
   delete: Done;
@@ -896,6 +922,10 @@ export interface Capabilities {
   interrupt: boolean;
   images: boolean;
   terminal: boolean;
+  /**
+   * It runs at the desk, and can be moved to a headless agent while it is idle.
+   */
+  take_over: boolean;
   models: Choice[];
   permission_modes: Choice[];
   /**
@@ -1046,6 +1076,10 @@ export interface Card {
    * Covers all of the above and the call's whole input. A decision must repeat it.
    */
   digest: string;
+  /**
+   * The permission modes that an approval can switch the agent to.
+   */
+  modes: Choice[];
   /**
    * What the agent said just before.
    */
@@ -1559,6 +1593,17 @@ export interface PastSession {
   cwd: string;
   updated_at: number;
   live: boolean;
+}
+export interface HandoverPlan {
+  /**
+   * What would end, each in a sentence.
+   */
+  ends: string[];
+  /**
+   * The permission mode that a headless agent would go on in. Null is the agent's default.
+   */
+  mode: Choice | null;
+  confirm: string;
 }
 /**
  * A terminal session's screen. It is announced, under the session's id, while a device watches.

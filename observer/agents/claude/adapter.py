@@ -4,10 +4,11 @@ import asyncio
 from functools import cached_property
 
 from observer.agents.adapter import Adapter
-from observer.agents.claude import headless, processes, transcript
-from observer.agents.claude.controller import LOCKED, ClaudeController
+from observer.agents.claude import desk, headless, processes, transcript
+from observer.agents.claude.controller import ClaudeController
 from observer.agents.claude.hooks import HookRouter
 from observer.agents.claude.quota import QuotaWatcher
+from observer.agents.claude.state import ClaudeState
 from observer.model import lifecycle as life
 from observer.model.session import Session
 from observer.system.paths import claude_folder, claude_state_file
@@ -15,7 +16,6 @@ from observer.system.tasks import run_query
 from observer.workers import terminal
 from observer.workers.manager import find_program
 from relay.protocol.results import PastSession
-from relay.protocol.state import Capabilities
 
 LISTED = 50
 _NAMES_A_SESSION = ("-c", "-r", "--continue", "--resume", "--session-id", "--from-pr", "--teleport")
@@ -52,7 +52,7 @@ class ClaudeAdapter(Adapter[ClaudeController]):
         if not any(word.partition("=")[0] in _NAMES_A_SESSION for word in arguments):
             arguments = ["--session-id", session.id, *arguments]
         terminal.plan(self.workers, session, request, [program, *arguments])
-        session.view.capabilities = Capabilities(message="turn", interrupt=True, terminal=True, locked=LOCKED)
+        session.view.capabilities = desk.capabilities(session)
 
     def started(self, environment: dict[str, str]) -> bool:
         return self.store.find(environment.get("CLAUDE_CODE_SESSION_ID", "")) is not None
@@ -89,11 +89,15 @@ class ClaudeAdapter(Adapter[ClaudeController]):
         """Names the sessions that have set to work since the observer started, yet fire no hooks."""
         listings, now = await asyncio.to_thread(processes.listings, claude_folder()), self.store.clock()
         self._watched_since = self._watched_since or now
-        ours = {process.pid for session in self.store.live() for process in session.lifecycle.processes}
+        live = self.store.live()
+        unheard = {
+            each.id for each in live if each.agent == self.name and each.adapter_state(ClaudeState).unheard
+        }
+        ours = {process.pid for session in live for process in session.lifecycle.processes}
         unhooked = {
             found.sessionId: found.cwd
             for found in listings
-            if found.pid not in ours and not self.store.find(found.sessionId)
+            if found.sessionId in unheard or (found.pid not in ours and not self.store.find(found.sessionId))
             if found.sessionId in self._unhooked
             or (
                 found.status in ("busy", "waiting")

@@ -2,74 +2,39 @@
 
 import asyncio
 import contextlib
-import re
 import signal
 from collections.abc import Coroutine
-from functools import partial
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from observer.agents import forms
-from observer.agents.adapter import Adapter, Controller, Probe, ProcessSearch, Update
-from observer.agents.claude import headless, jobs, listing, processes, transcript
+from observer.agents.adapter import Adapter, Controller, DeskStart, ProcessSearch, Update
+from observer.agents.claude import adoption, desk, job_stop, jobs, listing, processes
+from observer.agents.claude.handover import Handover
 from observer.agents.claude.headless import ClaudeCodec
+from observer.agents.claude.interrupts import HookInterrupts
 from observer.agents.claude.mail import Caller, HookMail
-from observer.agents.claude.payloads import GATE_EVENTS, Hook, Output, hook_output
+from observer.agents.claude.payloads import GATE_EVENTS, Hook, Output
+from observer.agents.claude.prompt_box import ClaudePromptBox
 from observer.agents.claude.recorder import Recorder
-from observer.approvals.gate import Answer, ApprovalRequest
+from observer.agents.claude.requests import HookRequests
 from observer.model import lifecycle as life
 from observer.model.calls import Call
 from observer.model.private import TrackedJob
 from observer.model.session import Session
-from observer.system.paths import claude_folder
 from observer.system.processes import ProcessId
 from observer.system.terminate import WAIT_INTERRUPT_KILL, terminate
 from observer.system.text import content_hash, one_line
-from observer.workers.manager import Exit
-from observer.workers.terminal import ScreenSnapshot
+from observer.workers.terminal import TerminalRequest
 from relay.protocol.errors import PulseError
-from relay.protocol.state import Capabilities, Dialog, Span
+from relay.protocol.state import Dialog
 
-# Earlier versions may take `ask` for a yes in bypass mode. This is the first that is known not to.
-ASKS_IN_BYPASS = (2, 1, 358)
-# How long a session that is moving to the background waits for its new process.
-MOVE_SECONDS = 20
-STOP_JOB_SECONDS = 5
 # A hook that waits longer for a checkpoint is held, so that its handler hears that the observer is alive.
 SAVE_SECONDS = 1
-_VANISHED = (
-    "Claude Code exited in the middle of its work, and Pulse did not see why. "
-    "Its commands may still run; stopping the session ends them."
-)
 _BLOCKING = ("permission_prompt", "elicitation_dialog", "elicitation_url_dialog", "agent_needs_input")
 # How long a stopped session's hook waits for the transcript to say who wrote the prompt.
 PROMPT_SECONDS = 2
-# A session whose process is unknown is taken to have ended after this much silence.
-FORGOTTEN_SECONDS = 24 * 3600
-
-LOCKED = dict.fromkeys(
-    ("model", "permission_mode", "max_turns", "system_prompt"), "Update this in the terminal where it runs."
-)
-AT_DESK = Capabilities(message="note", locked=LOCKED)
 
 HeldReply = Coroutine[Any, Any, Output]
-
-
-def prompt_box(snapshot: ScreenSnapshot) -> str | None:
-    """What is typed in the TUI's box that holds the cursor. None if the screen looks unfamiliar."""
-
-    def text(row: list[Span]) -> str:
-        return "".join(span.text for span in row)
-
-    rows, cursor = snapshot.screen.rows, snapshot.screen.cursor_row
-    rules = [y for y, row in enumerate(rows) if text(row).startswith("\u2500" * 4)]
-    top = max((y for y in rules if y < cursor), default=None)
-    bottom = min((y for y in rules if y > cursor), default=None)
-    if top is None or bottom is None or not text(rows[top + 1]).startswith("\u276f"):
-        return None
-    # Dim text is only a suggestion.
-    typed = "\n".join(text([span for span in row if not span.dim]) for row in rows[top + 1 : bottom])
-    return typed.removeprefix("\u276f").strip()
 
 
 class ClaudeController(Controller):
@@ -79,16 +44,16 @@ class ClaudeController(Controller):
         self._codec = ClaudeCodec(self, self.recorder)
         self.runner = self._codec.runner
         self.mail = HookMail(self.store, session)
+        self.departures = desk.Departures(self, self.recorder)
+        self.handover = Handover(self, self._codec)
+        self._requests = HookRequests(self, self.recorder, self.mail)
+        self._interrupts = HookInterrupts(self, self.recorder)
+        self._prompt_box = ClaudePromptBox(self)
         self._awaited_in_vain: str | None = None
-        self._asks_in_bypass: dict[ProcessId, bool] = {}
 
     def wake(self) -> None:
         self.mail.wake()
         super().wake()
-
-    @property
-    def _config_folder(self) -> Path:
-        return transcript.config_folder(self.recorder.state.transcript) or claude_folder()
 
     # Hooks
 
@@ -121,24 +86,20 @@ class ClaudeController(Controller):
         )
         probe = await asyncio.to_thread(self.plan_probe()) if probes else None
         if hook.permission_mode == "bypassPermissions" and caller.attended:
-            await self._learn_version(caller.agent_pid)
+            await self._requests.learn_version(caller.agent_pid)
         with self.store.best_effort():
             if probe:
                 self.review(probe)
-            if hook.hook_event_name == "Elicitation":
-                output = self._request_form(hook, caller, call)
+            output: Output | None
+            if call and self._interrupts.refuses(hook, caller.agent_pid):
+                output = self._interrupts.deny(hook, caller.agent_pid, call)
+            elif hook.hook_event_name == "Elicitation":
+                output = self._requests.request_form(hook, caller, call)
             elif call and hook.hook_event_name in (*GATE_EVENTS, "PermissionRequest"):
-                output = self._request(hook, caller, call)
+                output = self._requests.request(hook, caller, call)
             else:
                 output = self._react(hook, caller, call)
-        return self._await_answer(hook, caller) if output is None else output
-
-    async def _learn_version(self, pid: int) -> None:
-        process = self.session.lifecycle.process(pid)
-        if process and process.id and process.id not in self._asks_in_bypass:
-            for found in await asyncio.to_thread(processes.listings, self._config_folder, pid):
-                version = tuple(map(int, re.findall(r"\d+", found.version)[:3]))
-                self._asks_in_bypass[process.id] = version >= ASKS_IN_BYPASS
+        return self._requests.await_answer(hook, caller) if output is None else output
 
     async def _await_prompt(self, prompt_id: str | None) -> None:
         for _ in range(PROMPT_SECONDS * 20):
@@ -158,6 +119,8 @@ class ClaudeController(Controller):
         if hook.hook_event_name in ("UserPromptSubmit", "PostToolUse", "PostToolUseFailure", "Interrupt"):
             self.session.view.dialog = self.session.view.dialog if hook.agent_id else None
         match hook.hook_event_name:
+            case "PostToolUse" | "PostToolUseFailure" | "Stop" if self._interrupts.applies_to(hook, pid):
+                return self._interrupts.take_report(hook, pid, is_heard=caller.process is not None)
             case "Notification":
                 self._on_notification(hook, pid)
             case "UserPromptSubmit":
@@ -184,12 +147,7 @@ class ClaudeController(Controller):
                     recorder.settle(approval.card.call, ran=False)
                 recorder.end_turn(pid, "interrupted")
             case "SessionEnd":
-                process, private = self.session.lifecycle.process(pid), self.session.private
-                if hook.reason in ("clear", "resume") and not private.worker:
-                    recorder.state.cleared_jobs, private.jobs = private.jobs, {}
-                    self.session.inbox.stall("The conversation was cleared")
-                if not (self._is_moving() or (process.in_worker if process else self.session.private.worker)):
-                    self._leave(life.ProcessExited(pid) if pid else life.Closed(), pid)
+                self.departures.take_session_end(hook, pid)
         return {}
 
     def _on_notification(self, hook: Hook, pid: int) -> None:
@@ -211,6 +169,7 @@ class ClaudeController(Controller):
         if reason := recorder.refusal(hook):
             return {"decision": "block", "reason": reason}
         if is_new:
+            recorder.state.interrupted_prompt, self._prompt_box.last_prompt = None, hook.prompt
             recorder.start_turn(caller.agent_pid, fresh=True)
             session.mark_seen(hook.prompt_id or content_hash(hook.prompt))
             if automatic:
@@ -223,6 +182,8 @@ class ClaudeController(Controller):
         session, state = self.session, self.recorder.state
         typed, session.private.typed = session.private.typed, None
         message = typed[0] if typed and typed[1].split() == hook.prompt.split() else None
+        if message:
+            session.inbox.acknowledge(message)
         session.record_prompt(hook.prompt, images=len(hook.attachments), message=message)
         if message is None:
             state.prompted_at, state.typed_prompt = session.clock(), hook.prompt_id
@@ -231,85 +192,6 @@ class ClaudeController(Controller):
                 session.apply(life.UserActed(session.clock(), at_desk=True))
             if caller.attended:
                 self.gate.presence.note_activity()
-
-    def _request(self, hook: Hook, caller: Caller, call: Call) -> Output | None:
-        session, pid, process = (
-            self.session,
-            caller.agent_pid,
-            self.session.lifecycle.process(caller.agent_pid),
-        )
-        has_host = bool(process and process.has_host)
-        dialog: Literal["none", "open", "hidden"] = "none"
-        if hook.hook_event_name == "PermissionRequest" and (caller.attended or has_host):
-            # The terminal hides a subagent's dialog for as long as this hook runs.
-            dialog = "hidden" if hook.agent_id and not has_host else "open"
-        elif hook.hook_event_name == "PreToolUse" and caller.attended:
-            asks = process and process.id and self._asks_in_bypass.get(process.id)
-            dialog = "open" if asks or hook.permission_mode not in (None, "bypassPermissions") else "none"
-        if self.store.card_by_key(session, caller.key) is None:
-            # A typed skill's command comes before its prompt. One that was queued runs while the stop is incomplete.
-            if hook.invoked_by == "user" and session.lifecycle.stop == "stopped":
-                session.apply(life.UserActed(session.clock(), at_desk=True))
-            self.recorder.begin_call(hook, pid, call)
-        may_wait = dialog != "none" or self.recorder.state.unanswered_pid != pid
-        request = ApprovalRequest(
-            caller.key, call, hook.stage, dialog, caller.process, pid, may_wait, dialog == "none"
-        )
-        if answer := self.gate.request(session, request):
-            return self._output(hook, pid, answer, call.id)
-        if hook.stage == "gate" or dialog == "hidden":
-            self._tell_desk(caller)
-        return None
-
-    def _tell_desk(self, caller: Caller) -> None:
-        """While a hook waits and no dialog is open, Claude Code itself shows only a spinner."""
-        approval = self.store.card_by_key(self.session, caller.key)
-        process = self.session.lifecycle.process(caller.agent_pid)
-        if not (approval and process and process.id):
-            return
-        card = approval.card
-        if approval.wait.at_timeout == "desk":
-            words = f"Pulse is asking your phone ({card.tool}). Press a key to answer here"
-        else:
-            how = f"Answer on your phone, or run `pulse approve {card.id}`"
-            words = f"Pulse holds a {card.tool} call: {card.reason}. {how}"
-        tell = partial(processes.tell_terminal, process.pid, words, in_tui=process.attended)
-        self.store.after_commit(lambda: self.tasks.start(asyncio.to_thread(tell)))
-
-    def _request_form(self, hook: Hook, caller: Caller, call: Call | None) -> Output | None:
-        """The desk's form appears only once this hook has let go, so it is held only if Pulse can see the user."""
-        process = self.session.lifecycle.process(caller.agent_pid)
-        is_watched = caller.attended or (process and process.has_host and self.store.preferences.away)
-        # A link may lead back to the laptop, so the desk's browser must open it.
-        if call is None or hook.url or not is_watched:
-            return {}
-        self.session.mark_seen(call.id)
-        request = ApprovalRequest(caller.key, call, "prompt", "hidden", caller.process, caller.agent_pid)
-        if answer := self.gate.request(self.session, request):
-            return hook_output("form", answer)
-        self._tell_desk(caller)
-        return None
-
-    async def _await_answer(self, hook: Hook, caller: Caller) -> Output:
-        while True:
-            changed = self.mail.changed
-            await self.checkpoints.before_approved(self.session)
-            await self.gate.recheck(self.session, [caller.key])
-            with self.store.best_effort():
-                if answer := self.gate.collect(self.session, caller.key):
-                    return self._output(hook, caller.agent_pid, answer, hook.tool_use_id or "")
-            await changed.wait()
-
-    def _output(self, hook: Hook, pid: int, answer: Answer, call_id: str) -> Output:
-        if hook.stage == "prompt" and answer.approval and answer.approval.card.status == "expired":
-            self.recorder.state.unanswered_pid = pid
-        self.recorder.note_answer(hook.answer_style, answer, call_id)
-        # No hook follows a turn that the gate ends.
-        if answer.halt and hook.stage == "gate" and hook.agent_id:
-            self.recorder.end_subagent(hook.agent_id)
-        elif answer.halt and hook.stage == "gate":
-            self.recorder.end_turn(pid, "stopped", detail=answer.message)
-        return hook_output(hook.answer_style, answer)
 
     # Processes
 
@@ -322,7 +204,7 @@ class ClaudeController(Controller):
         quiet = session.view.dialog or session.clock() - session.updated_at > listing.MISSED_HOOK_SECONDS
         at_desk = session.lifecycle.origin != "headless" and (quiet or session.open_cards)
         pids = [process.pid for process in session.lifecycle.processes if at_desk]
-        probe, folder = self.plan_probe(), self._config_folder
+        probe, folder = self.plan_probe(), self.recorder.state.config_folder
         found, listings = await asyncio.to_thread(
             lambda: (probe(), [each for pid in pids for each in processes.listings(folder, pid)])
         )
@@ -330,80 +212,48 @@ class ClaudeController(Controller):
         with self.store.best_effort():
             self.review(found)
             listing.review(session, self.gate, self.recorder, listings, found.typed_at)
-            if session.lifecycle.origin != "headless" and not self._is_moving():
-                self._review_processes(found, ended)
-            if session.lifecycle.origin == "observed":
+            adoption.follow(self.recorder, listings)
+            if session.lifecycle.origin != "headless":
+                self.departures.review(found, ended)
+            if session.lifecycle.origin == "observed" and not session.lifecycle.has_terminal:
                 session.private.obstacle = self.mail.obstacle
         if session.lifecycle.origin == "headless":
             await self.runner.deliver()
-        elif session.private.worker and self._is_at_rest() and session.has_mail_due:
-            self.terminal.type_next(
-                lambda screen: self._draft(screen) == "", lambda screen: bool(self._draft(screen))
-            )
-
-    def _is_moving(self) -> bool:
-        move = self.recorder.state.move
-        return bool(move and not move.done and abs(self.session.clock() - move.at) < MOVE_SECONDS)
-
-    def _review_processes(self, probe: Probe, ended: Exit | None) -> None:
-        session = self.session
-        if ended and session.private.worker:
-            if ended.status != 0 and not session.lifecycle.is_stopped:
-                session.apply(life.Failed(ended.describe(self.adapter.label)))
-            self._leave(life.WorkerChanged("none"))
-        for process in session.lifecycle.processes:
-            if process.id in probe.gone and not process.in_worker:
-                # One that leaves in good order says so with a hook.
-                self.recorder.finish_turn(process.pid)
-                was_at_work = session.lifecycle.is_busy or session.view.jobs
-                if was_at_work and len(session.lifecycle.processes) == 1 and not session.lifecycle.is_stopped:
-                    session.apply(life.Failed(_VANISHED))
-                self._leave(life.ProcessExited(process.pid), process.pid)
-        unknown = session.lifecycle.live and not (session.lifecycle.process_ids or session.private.worker)
-        if unknown and session.clock() - session.updated_at > FORGOTTEN_SECONDS:
-            self._leave(life.Closed())
-
-    def _leave(self, event: life.Event, pid: int = 0) -> None:
-        session = self.session
-        self.recorder.finish_turn(pid)
-        session.apply(event)
-        if session.lifecycle.live:
-            session.view.capabilities = session.view.capabilities if session.private.worker else AT_DESK
+        elif session.lifecycle.has_terminal:
+            if self._prompt_box.is_at_rest() and session.has_mail_due:
+                self.terminal.type_next(self._prompt_box)
         else:
-            self.recorder.wind_down()
-            # A message now resumes it, headless.
-            session.view.capabilities = (
-                Capabilities() if session.view.demo else headless.capabilities(self.store)
-            )
-        self.store.after_commit(self.wake)
-
-    def _is_at_rest(self) -> bool:
-        """While the agent works, a dialog can open at any moment and would take Pulse's Enter for a yes."""
-        return not (
-            self.session.lifecycle.is_busy or self.session.open_cards or self.session.has_modal_dialog
-        )
-
-    def _draft(self, screen: ScreenSnapshot) -> str | None:
-        return prompt_box(screen) if self._is_at_rest() else None
+            self._interrupts.end_commands()
 
     # Commands
 
     async def prepare_resume(self) -> Update:
-        wanted = self.recorder.state.agent_session_id or self.session.id
-        if any(
-            each.sessionId == wanted
-            for each in await asyncio.to_thread(processes.listings, self._config_folder)
-        ):
-            raise PulseError(
-                "conflict", "This session is open in another Claude Code, which Pulse has not heard from"
-            )
-        return await super().prepare_resume()
+        await self.handover.check_alone()
+        resume = await super().prepare_resume()
+
+        def resume_alone() -> None:
+            self.handover.check_no_twin()
+            resume()
+
+        return resume_alone
+
+    async def foresee_handover(self) -> list[str]:
+        return await self.handover.foresee()
+
+    def let_go(self, closed: life.Closed) -> None:
+        if not self.release(closed):
+            self.departures.leave(closed)
+
+    async def prepare_desk(self, request: TerminalRequest, caller: ProcessId | None) -> DeskStart:
+        return await self.handover.prepare_desk(request)
 
     def interrupt(self) -> None:
         if self.session.lifecycle.origin == "headless":
             self.runner.interrupt()
+        elif self.session.lifecycle.has_terminal:
+            self.store.after_commit(lambda: self.tasks.start(self._prompt_box.interrupt()))
         else:
-            self.terminal.press_after_commit("\x1b")
+            self._interrupts.begin()
 
     async def halt(self, again: bool) -> None:
         """At the desk the gate denies the next call. SIGINT would also close the user's terminal session."""
@@ -413,7 +263,7 @@ class ClaudeController(Controller):
                 await asyncio.to_thread(process.id.signal, signal.SIGINT)
         if lifecycle.origin == "headless":
             await self.runner.halt()
-        elif self.session.private.worker and lifecycle.is_busy:
+        elif lifecycle.has_terminal and lifecycle.is_busy:
             with contextlib.suppress(PulseError):
                 await self.terminal.press("\x1b")
             await terminate(
@@ -421,37 +271,7 @@ class ClaudeController(Controller):
             )
 
     async def stop_job(self, job: TrackedJob) -> None:
-        session = self.session
-        if job.job.kind == "schedule":
-            with self.store.transaction():
-                jobs.note_stopped(session, job.job)
-            return
-        with self.store.best_effort():
-            jobs.note_stopped(session, job.job)
-            if session.lifecycle.origin == "headless":
-                self.runner.send(headless.stop_task(job.job.id))
-        try:
-            await (self._await_end(job.job.id) if session.lifecycle.origin == "headless" else self._kill(job))
-        except PulseError:
-            with self.store.best_effort():
-                self.recorder.state.stopped_jobs.pop(job.job.id, None)
-            raise
-
-    async def _await_end(self, job_id: str) -> None:
-        for _ in range(STOP_JOB_SECONDS * 20):
-            await asyncio.sleep(0.05)
-            if all(job.id != job_id for job in self.session.view.jobs):
-                return
-        raise PulseError("failed", "Claude Code has not confirmed that it stopped this job")
-
-    async def _kill(self, job: TrackedJob) -> None:
-        commands, others = self.search_commands(), self.session.view.jobs
-        if not (found := await asyncio.to_thread(lambda: jobs.find_processes(job, commands(), others))):
-            raise PulseError("not_found", "Pulse cannot tell which process runs this job. Stop the session")
-        if survivors := await terminate(lambda: found | jobs.find_processes(job, commands(), others)):
-            raise PulseError(
-                "failed", f"Pulse could not kill these processes: {', '.join(map(str, survivors[:20]))}"
-            )
+        await job_stop.stop(self, self.runner, job)
 
     def release(self, closed: life.Closed) -> bool:
         if is_ours := self.session.lifecycle.origin == "headless":

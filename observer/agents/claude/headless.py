@@ -16,6 +16,7 @@ from typing import Literal
 from observer.agents import forms
 from observer.agents.adapter import Controller, Update
 from observer.agents.claude import jobs, login, stream, transcript
+from observer.agents.claude.modes import MODES
 from observer.agents.claude.payloads import (
     GATE_EVENTS,
     Output,
@@ -61,14 +62,6 @@ _STREAMING = (
     "--system-prompt-snapshot off"
 )
 _REPORTS = ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit", "SubagentStart", "SubagentStop", "Stop")
-_MODES = {
-    "manual": ("Ask", "Asks before edits and commands"),
-    "acceptEdits": ("Accept edits", "Asks before commands only"),
-    "auto": ("Auto", "Claude Code decides what needs asking"),
-    "plan": ("Plan", "Reads and plans, and changes nothing"),
-    "dontAsk": ("Never ask", "Denies whatever would ask"),
-    "bypassPermissions": ("Bypass", "Asks nothing. Pulse's gate still applies"),
-}
 _LIMITS = {
     "error_max_turns": "It reached its limit of turns.",
     "error_max_budget_usd": "It reached its budget.",
@@ -78,12 +71,11 @@ _REQUEST_ID = re.compile(r'\{"type": ?"control_request", ?"request_id": ?"([^"\\
 
 def capabilities(store: Store) -> Capabilities:
     """The models are those that Claude Code listed last."""
-    modes = [Choice(value=mode, label=label, description=text) for mode, (label, text) in _MODES.items()]
-    models = store.preferences.claude_models
+    models, modes = store.preferences.claude_models, list(MODES.values())
     return Capabilities(message="turn", interrupt=True, images=True, models=models, permission_modes=modes)
 
 
-def _flags(config: Config, spent: float = 0) -> list[str]:
+def flags_for(config: Config, spent: float = 0) -> list[str]:
     """Claude Code counts its budget from its own start, so it is given what is left."""
     given = {
         "model": config.model,
@@ -125,8 +117,8 @@ class ClaudeCodec(Codec[Message]):
             login.as_at_the_desk, self._workers.environment_of(self._session), folder, own
         )
 
-    async def launch(self) -> tuple[list[str], list[object]]:
-        state, environment = self._recorder.state, await self.environment()
+    async def resume_command(self, environment: dict[str, str]) -> list[str]:
+        state = self._recorder.state
         wanted, has_replied = state.agent_session_id or self._session.id, bool(state.counted)
 
         def arguments() -> list[str]:
@@ -148,7 +140,11 @@ class ClaudeCodec(Codec[Message]):
             # After a start that failed, Claude Code will neither resume that id nor use it again.
             return [program, "--session-id", str(uuid.uuid4()) if files else wanted]
 
-        argv, self._launch_flags = await asyncio.to_thread(arguments), _flags(self._session.view.config)
+        return await asyncio.to_thread(arguments)
+
+    async def launch(self) -> tuple[list[str], list[object]]:
+        argv = await self.resume_command(await self.environment())
+        self._launch_flags = flags_for(self._session.view.config)
         hooks = {
             event: [
                 {"hookCallbackIds": [event], "timeout": WEEK}
@@ -156,7 +152,7 @@ class ClaudeCodec(Codec[Message]):
             ]
             for event in (*GATE_EVENTS, *_REPORTS)
         }
-        flags = _flags(
+        flags = flags_for(
             self._session.view.config, self._session.private.spent_before + self._session.view.usage.cost_usd
         )
         return [*argv, *_STREAMING.split(), *flags], [_control("initialize", hooks=hooks)]
@@ -164,11 +160,10 @@ class ClaudeCodec(Codec[Message]):
     def launched(self) -> None:
         state = self._recorder.state
         state.flags = self._launch_flags
-        for tail in state.tails.values():
-            tail.until = None
+        state.read_on()
 
     def is_outdated(self) -> bool:
-        return self._recorder.state.flags != _flags(self._session.view.config)
+        return self._recorder.state.flags != flags_for(self._session.view.config)
 
     def accepts_mid_turn(self, message: InboxMessage) -> bool:
         return not (message.text.startswith("/") or self._recorder.state.endings)

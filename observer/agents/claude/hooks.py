@@ -9,13 +9,13 @@ from weakref import WeakValueDictionary
 import psutil
 
 from observer.agents.adapter import Adapter
-from observer.agents.claude import processes
-from observer.agents.claude.controller import AT_DESK, ClaudeController, HeldReply
+from observer.agents.claude import adoption, desk, processes
+from observer.agents.claude.controller import ClaudeController, HeldReply
 from observer.agents.claude.mail import Caller
 from observer.agents.claude.meter import Meter
 from observer.agents.claude.payloads import MAX_PAYLOAD, Hook, Output
 from observer.agents.claude.processes import Family
-from observer.agents.claude.state import ClaudeState
+from observer.agents.claude.state import ClaudeState, twins_of
 from observer.approvals.gate import strictness
 from observer.model import lifecycle as life
 from observer.model.session import Session
@@ -99,7 +99,9 @@ class HookRouter:
         owner, family = self._in_worker(caller.agent_pid), Family()
         session = owner or self._find(hook.session_id)
         if caller.process and not (session and self._is_known(session, caller)):
-            family = await asyncio.to_thread(processes.family_of, caller.process.pid, caller.agent_pid)
+            # Pulse's own PATH, since a project can set the agent's.
+            path = self._adapter.workers.environment.get("PATH", "") if caller.attended else ""
+            family = await asyncio.to_thread(processes.family_of, caller.process.pid, caller.agent_pid, path)
             owner = await self._recognise_worker(hook, family, caller)
             session = owner or self._find(hook.session_id) or await self._moved_here(hook)
         if session and session.agent != self._adapter.name:
@@ -122,7 +124,30 @@ class HookRouter:
             controller = self._adapter.controller(session or self._create(hook, family))
             if owner is None:
                 self._attach(controller, hook, caller, family)
+            controller.recorder.state.unheard = False
+            if hook.hook_event_name == "SessionStart":
+                for twin in twins_of(hook.session_id, self._store.live(), controller.session):
+                    self._adapter.controller(twin).release(
+                        life.Closed("the session moved to another process")
+                    )
         return controller.mail.wait_for_mail(caller) if waiter else await controller.take_hook(hook, caller)
+
+    async def adopt(self) -> None:
+        """Takes in the sessions that are open, but that have fired no hook while Pulse was on."""
+        for hook, caller in await asyncio.to_thread(adoption.missed_starts):
+            known = self._find(hook.session_id)
+            if self._in_worker(caller.agent_pid) or (known and known.lifecycle.process(caller.agent_pid)):
+                continue
+            with self._store.best_effort():
+                # The process has switched conversations while Pulse was off.
+                for earlier in self._store.live():
+                    if earlier.agent == self._adapter.name and earlier.lifecycle.process(caller.agent_pid):
+                        departures = self._adapter.controller(earlier).departures
+                        departures.leave(life.ProcessExited(caller.agent_pid), caller.agent_pid)
+            await self.take(hook, caller)
+            with self._store.best_effort():
+                if session := self._find(hook.session_id):
+                    session.adapter_state(ClaudeState).unheard = True
 
     def _own_id(self, agent_session_id: str) -> str:
         """While a conversation runs in the background, resuming its old id makes a branch with an id of its own."""
@@ -202,22 +227,25 @@ class HookRouter:
             return
         if session.private.worker is None:
             session.apply(life.Opened("observed"))
-            session.view.capabilities, session.view.login = AT_DESK, ""
+            session.view.login = ""
         if caller.process or not session.lifecycle.processes:
             seen = life.AgentProcess(
-                pid=caller.agent_pid, id=family.agent, attended=caller.attended, has_host=family.has_host
+                pid=caller.agent_pid,
+                id=family.agent,
+                attended=caller.attended,
+                has_host=family.has_host,
+                pane=family.pane,
             )
             session.apply(life.ProcessSeen(seen))
             session.view.helper &= not (caller.attended or family.has_host)
             if state.move and not state.move.done and state.move.target == hook.session_id:
                 for earlier in session.lifecycle.processes:
                     session.apply(life.ProcessReplaced(earlier.pid, caller.agent_pid))
+        session.view.capabilities = desk.capabilities(session)
         state.last_process, state.unanswered_pid = family.agent or state.last_process, None
         if tail := state.tails.get(""):
             tail.until = None
-        # A background process gets part of its environment later, such as the gateway that its key is meant for.
-        is_whole = family.environment.get("CLAUDE_CODE_SESSION_KIND") != "bg"
-        if is_whole and family.environment.get("HOME") == str(Path.home()):
+        if family.has_own_environment:
             self._adapter.workers.remember_environment(session, family.environment)
 
     def _create(self, hook: Hook, family: Family) -> Session:

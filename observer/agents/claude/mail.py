@@ -7,14 +7,15 @@ from dataclasses import dataclass
 from observer.agents.claude.payloads import Hook, Output, as_context
 from observer.journal.store import Store
 from observer.model import lifecycle as life
-from observer.model.inbox import Lease, as_note
+from observer.model.inbox import InboxMessage, Lease, as_note
 from observer.model.session import Session
 from observer.system.processes import ProcessId
+from observer.workers.terminal import typeable
 from relay.protocol.errors import PulseError
 
 _NO_WAITER = (
     "Pulse cannot wake this session, because it was idle when Pulse came on or is not interactive. "
-    "The agent reads the message with its next prompt."
+    "The agent reads the message with its next prompt, or once you take the session over."
 )
 
 
@@ -31,11 +32,19 @@ class Caller:
     attended: bool
 
 
+def _for_desk(messages: list[InboxMessage]) -> Output:
+    """Claude Code shows a hook's context only to the model, and its `systemMessage` only to the user."""
+    lines = [f"Message from {each.sender}: {each.text}" for each in messages if each.from_user]
+    return {"systemMessage": typeable("\n".join(lines))} if lines else {}
+
+
 class HookMail:
     def __init__(self, store: Store, session: Session) -> None:
         self._store = store
         self._session = session
         self._waiters: dict[int, str] = {}
+        self._unshown: list[InboxMessage] = []
+        """A waiter has delivered them. Only the prompt that it starts can show them at the desk."""
         self.changed = asyncio.Event()
         """Set, and replaced, whenever the session may have changed."""
 
@@ -48,24 +57,27 @@ class HookMail:
         lifecycle = self._session.lifecycle
         return _NO_WAITER if lifecycle.live and not (self._waiters or lifecycle.is_busy) else ""
 
-    def _lease(self, caller: Caller, *, waking: bool) -> str:
+    def _lease(self, caller: Caller, *, waking: bool) -> list[InboxMessage]:
         """A handler that asks again gets the same messages. It leaves a receipt once it has printed them."""
         session = self._session
         messages = session.inbox.leased(caller.key)
         may_deliver = session.has_mail_due if waking else not session.lifecycle.is_stopped
         if caller.process and not messages and may_deliver:
-            # In a terminal of Pulse's own, the user's messages are typed in instead.
-            typed = session.lifecycle.origin == "terminal"
+            # Where Pulse can type, the user's messages are typed in instead.
+            typed = session.lifecycle.has_terminal
             messages = [message for message in session.inbox.waiting() if not (typed and message.from_user)]
             session.inbox.lease(messages, Lease(key=caller.key, holder=caller.process))
             if waking and messages and not any(message.from_user for message in messages):
                 session.apply(life.WokenByAgent())
-        return as_note(messages)
+        return messages
 
     def as_context(self, hook: Hook, caller: Caller, *notes: str) -> Output:
         """From `Stop`, it keeps the turn going."""
-        waking = hook.hook_event_name == "Stop"
-        return as_context(hook, *notes, "" if hook.agent_id else self._lease(caller, waking=waking))
+        messages = [] if hook.agent_id else self._lease(caller, waking=hook.hook_event_name == "Stop")
+        output = as_context(hook, *notes, as_note(messages))
+        if hook.hook_event_name == "UserPromptSubmit":
+            messages, self._unshown = [*self._unshown, *messages], []
+        return output | _for_desk(messages)
 
     async def wait_for_mail(self, caller: Caller) -> Output:
         """Wakes an idle session. Waiters would pile up, so each dismisses the one before it in its process."""
@@ -78,9 +90,10 @@ class HookMail:
                 if session.inbox.messages and not (session.lifecycle.working or session.has_modal_dialog):
                     with contextlib.suppress(PulseError):
                         with self._store.transaction():
-                            note = self._lease(caller, waking=True)
-                        if note:
-                            return {"wake": note}
+                            messages = self._lease(caller, waking=True)
+                        if messages:
+                            self._unshown = messages
+                            return {"wake": as_note(messages)}
                 await changed.wait()
             return {}
         finally:

@@ -13,6 +13,7 @@ from pydantic import (
     model_validator,
 )
 
+from observer.agents.claude import modes
 from observer.agents.claude.pricing import ApiUsage, Charge, CostReport
 from observer.agents.forms import Form, result_of
 from observer.approvals.gate import Answer
@@ -139,14 +140,21 @@ def prompt_decision(answer: Answer) -> Output:
             "message": answer.message or "Pulse has no approval for this call.",
             "interrupt": answer.halt,
         }
+    allowed: Output = {"behavior": "allow"}
+    if not (approval := answer.approval) or not approval.verdict:
+        return allowed
+    if mode := approval.verdict.mode:
+        allowed["updatedPermissions"] = [
+            {"type": "setMode", "mode": modes.for_hook(mode), "destination": "session"}
+        ]
     # Questions and plans ignore a bare yes. Any other call must get one: Claude Code checks an updated input against
     # the user's `ask` rules again, and then refuses it.
-    if not (approval := answer.approval) or not approval.verdict or approval.card.kind == "tool":
-        return {"behavior": "allow"}
+    if approval.card.kind == "tool":
+        return allowed
     answers = dict(
         zip((question.text for question in approval.card.questions), approval.verdict.answers, strict=True)
     )
-    return {"behavior": "allow", "updatedInput": answer.input | ({"answers": answers} if answers else {})}
+    return allowed | {"updatedInput": answer.input | ({"answers": answers} if answers else {})}
 
 
 def hook_output(style: str, answer: Answer) -> Output:

@@ -9,9 +9,11 @@ from pathlib import Path
 import psutil
 from pydantic import BaseModel, ValidationError
 
+from observer.model.lifecycle import Pane
 from observer.system import processes
 from observer.system.paths import HANDLER
 from observer.system.processes import ProcessId
+from observer.workers import tmux
 
 
 class Listing(BaseModel):
@@ -25,6 +27,8 @@ class Listing(BaseModel):
     statusUpdatedAt: float = 0
     waitingFor: str = ""
     version: str = ""
+    kind: str = ""
+    entrypoint: str = ""
 
 
 def listings(folder: Path, pid: int | str = "*") -> list[Listing]:
@@ -51,17 +55,27 @@ class Family:
     """The process that the handler names as its agent, if it really descends from it."""
     arguments: list[str] = field(default_factory=list)
     environment: dict[str, str] = field(default_factory=dict)
+    pane: Pane | None = None
 
     @property
     def has_host(self) -> bool:
         return any(word.startswith("--permission-prompt-tool") for word in self.arguments)
 
+    @property
+    def has_own_environment(self) -> bool:
+        """A background process gets part of its environment later, such as the gateway that its key is meant for."""
+        is_whole = self.environment.get("CLAUDE_CODE_SESSION_KIND") != "bg"
+        return is_whole and self.environment.get("HOME") == str(Path.home())
 
-def family_of(handler_pid: int, agent_pid: int) -> Family:
+
+def family_of(handler_pid: int, agent_pid: int, path: str = "") -> Family:
+    """With a `path` in which to look for tmux, it also finds the agent's pane."""
     ancestors = processes.ancestors(handler_pid)
     pids = [process.pid for process in ancestors]
     for agent in (process for process in ancestors if process.pid == agent_pid):
-        return Family(pids, ProcessId.of(agent.pid), processes.arguments(agent), processes.environment(agent))
+        named, variables = ProcessId.of(agent.pid), processes.environment(agent)
+        pane = tmux.find(named, variables, path) if named and path else None
+        return Family(pids, named, processes.arguments(agent), variables, pane)
     return Family(pids)
 
 
@@ -86,6 +100,21 @@ def commands(session_ids: Collection[str], agent_ids: list[ProcessId]) -> set[ps
     return {process for process in found if not _is_handler(process, [agent.pid for agent in agents])}
 
 
+def shells(agent_ids: list[ProcessId], since: float) -> set[psutil.Process]:
+    """The shells that the agents have started for commands since that time. Those of hooks evaluate nothing."""
+    found = set()
+    for agent in processes.find_all(agent_ids):
+        with contextlib.suppress(psutil.Error):
+            for child in agent.children():
+                with contextlib.suppress(psutil.Error, OSError):
+                    is_shell = os.getpgid(child.pid) == child.pid and " eval " in " ".join(
+                        processes.arguments(child)
+                    )
+                    if is_shell and processes.started_at(child) > since - processes.BIRTH_SECONDS:
+                        found.add(child)
+    return found
+
+
 def _is_handler(process: psutil.Process, agent_pids: list[int]) -> bool:
     """A hook handler has a denial to deliver. It is the agent's own child, first as `sh -c` and then as Python."""
     with contextlib.suppress(psutil.Error):
@@ -94,14 +123,23 @@ def _is_handler(process: psutil.Process, agent_pids: list[int]) -> bool:
     return False
 
 
+def terminal_of(pid: int) -> str | None:
+    with contextlib.suppress(OSError, psutil.Error):
+        return processes.terminal(psutil.Process(pid))
+    return None
+
+
 def tell_terminal(pid: int, words: str, *, in_tui: bool) -> None:
     """A line of text would tear the TUI, so there it becomes the window's title and a desktop notification."""
     words = "".join(filter(str.isprintable, words))
-    notice = f"\x1b]2;{words}\x07\x1b]9;{words}\x07" if in_tui else f"{words}\r\n"
-    with contextlib.suppress(OSError, psutil.Error):
-        if terminal := processes.terminal(psutil.Process(pid)):
+    write_to(terminal_of(pid), f"\x1b]2;{words}\x07\x1b]9;{words}\x07" if in_tui else f"{words}\r\n")
+
+
+def write_to(terminal: str | None, text: str) -> None:
+    with contextlib.suppress(OSError):
+        if terminal:
             descriptor = os.open(terminal, os.O_WRONLY | os.O_NOCTTY | os.O_NONBLOCK)
             try:
-                os.write(descriptor, notice.encode())
+                os.write(descriptor, text.encode())
             finally:
                 os.close(descriptor)

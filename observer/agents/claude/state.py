@@ -1,11 +1,16 @@
 """What the adapter remembers about one Claude Code session."""
 
+from pathlib import Path
+
 from pydantic import BaseModel
 
 from observer.agents.claude.ledger import Ledger
 from observer.agents.claude.pricing import CostReport, Spend
+from observer.agents.claude.transcript import config_folder
 from observer.model.lifecycle import TurnOutcome
 from observer.model.private import TrackedJob
+from observer.model.session import Session
+from observer.system.paths import claude_folder
 from observer.system.processes import ProcessId
 from relay.protocol.state import Usage
 
@@ -132,6 +137,10 @@ class ClaudeState(BaseModel):
     """When a hook last reported a prompt that may have been typed."""
     unanswered_pid: int | None = None
     """An unattended run that has waited for a prompt's card in vain."""
+    interrupted_prompt: str | None = None
+    """The id of the prompt whose turn a hook has ended for an interrupt."""
+    unheard: bool = False
+    """It was open before Pulse came on, and has fired no hook since."""
     hooked_by: str | None = None
     """The worker whose agent has been recognised by a hook."""
     flags: list[str] = []
@@ -141,3 +150,23 @@ class ClaudeState(BaseModel):
     cwd: str | None = None
     bill: CostReport | None = None
     """Claude Code's own figure, applied once the turn's estimates have all been counted."""
+
+    @property
+    def config_folder(self) -> Path:
+        return config_folder(self.transcript) or claude_folder()
+
+    def read_on(self) -> None:
+        """A new process is about to write to the transcripts."""
+        for tail in self.tails.values():
+            tail.until = None
+
+
+def conversation_of(session: Session) -> str:
+    """The id that Claude Code resumes it by."""
+    return session.adapter_state(ClaudeState).agent_session_id or session.id
+
+
+def twins_of(conversation: str, live: list[Session], own: Session | None) -> list[Session]:
+    """The other sessions that have this conversation open. One that Pulse started can switch to any."""
+    others = (each for each in live if each is not own and each.agent == "claude")
+    return [each for each in others if conversation_of(each) == conversation]

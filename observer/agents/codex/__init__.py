@@ -13,5 +13,6 @@ PROFILE = Profile(
     wakes_after_job=False,
     session_variables=("CODEX_SESSION_ID", "CODEX_THREAD_ID"),
     service=Service("CODEX_HOME", ".codex", "app-server-control/app-server-control.sock"),
+    resume_arguments=("resume",),
     protected_helper=str(Path(__file__).with_name("hook.py")),
 )

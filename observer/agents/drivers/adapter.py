@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 from pydantic import ValidationError
 
-from observer.agents.adapter import Adapter, Controller, ProcessSearch, Update
+from observer.agents.adapter import Adapter, Controller, DeskStart, ProcessSearch, Update
 from observer.agents.drivers import oneshot, protocol
 from observer.agents.drivers.codec import DriverCodec, DriverState
 from observer.agents.drivers.profile import Profile
@@ -20,7 +20,9 @@ from observer.model import lifecycle as life
 from observer.model.private import TrackedJob
 from observer.model.session import Session
 from observer.system import processes
+from observer.system.processes import ProcessId
 from observer.workers.manager import find_program
+from observer.workers.terminal import TerminalRequest
 from relay.protocol.errors import PulseError
 from relay.protocol.results import JobOutput, PastSession
 from relay.protocol.state import Capabilities
@@ -65,7 +67,37 @@ class DriverController(Controller):
         from_desk = self.session.lifecycle.origin == "observed" and self.codec.state.agent_session_id
         if from_desk and self._drivers.watcher.connected:
             return lambda: self._drivers.open(self.session, "observed")
+        await self._check_not_at_desk()
         return await super().prepare_resume()
+
+    async def _check_not_at_desk(self) -> None:
+        if await asyncio.to_thread(processes.find_all, [self.session.private.resumed_in]):
+            raise PulseError("conflict", "This session is open in a terminal that Pulse has not joined")
+
+    @property
+    def must_let_go(self) -> bool:
+        """Any number of terminals can show a session of the service."""
+        return self.session.lifecycle.live and self.session.lifecycle.origin == "headless"
+
+    async def prepare_desk(self, request: TerminalRequest, caller: ProcessId | None) -> DeskStart:
+        session, profile = self.session, self._drivers.profile
+        if not (profile.resume_arguments and (conversation := self.codec.state.agent_session_id)):
+            return await super().prepare_desk(request, caller)
+        if not self._drivers.watcher.connected:
+            await self._check_not_at_desk()
+        program = await asyncio.to_thread(
+            find_program, profile.command[0], profile.label, request.environment
+        )
+
+        def start() -> list[str]:
+            session.private.resumed_in = caller
+            if not session.lifecycle.live:
+                # From now on a message goes through the service, as for any session from the desk.
+                self._drivers.open(session, "observed")
+                session.apply(life.Closed())
+            return [program, *profile.resume_arguments, conversation]
+
+        return start
 
     def interrupt(self) -> None:
         self.runner.interrupt()

@@ -37,6 +37,8 @@ class Profile:
     session_variables: tuple[str, ...] = ()
     """The variables in which it gives its commands their session's id."""
     service: Service | None = None
+    resume_arguments: tuple[str, ...] = ()
+    """Followed by a session's id, they open that in the agent's own terminal."""
     protected_helper: str | None = None
     """A file of Pulse's that the agent runs, and that must live to deliver a denial."""
 

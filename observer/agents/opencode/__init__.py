@@ -10,4 +10,5 @@ PROFILE = Profile(
     auto_resumes=True,
     session_variables=("OPENCODE_SESSION_ID",),
     service=Service("XDG_STATE_HOME", ".local/state", "opencode/service.json"),
+    resume_arguments=("--session",),
 )

@@ -63,6 +63,10 @@ class Platform(ABC):
         """By the wall clock."""
 
     @abstractmethod
+    def is_in_foreground(self, pid: int) -> bool:
+        """Whether what is typed in its terminal goes to its process group."""
+
+    @abstractmethod
     def peer_pid(self, connection: socket.socket) -> int:
         """The process at the other end of a Unix socket. It may raise `ConnectionError` once that has hung up."""
 

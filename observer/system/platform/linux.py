@@ -75,6 +75,11 @@ class Linux(Platform):
     def started_at(self, process: "psutil.Process") -> float:
         return process.create_time()
 
+    def is_in_foreground(self, pid: int) -> bool:
+        # After the name: the state, the parent, the group, the session, the terminal and its foreground group.
+        fields = _read(Path(f"/proc/{pid}/stat")).rpartition(")")[2].split()
+        return bool(fields) and fields[2] == fields[5]
+
     def peer_pid(self, connection: socket.socket) -> int:
         credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
         return int(struct.unpack("3i", credentials)[0])

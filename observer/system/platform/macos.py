@@ -4,6 +4,7 @@ import contextlib
 import errno
 import os
 import socket
+import subprocess
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -42,6 +43,10 @@ class MacOS(Platform):
 
     def started_at(self, process: "psutil.Process") -> float:
         return self.birth(process)
+
+    def is_in_foreground(self, pid: int) -> bool:
+        state = subprocess.run(["/bin/ps", "-o", "stat=", "-p", str(pid)], capture_output=True).stdout
+        return b"+" in state
 
     def peer_pid(self, connection: socket.socket) -> int:
         try:

@@ -95,6 +95,9 @@ async def test_a_destructive_approval_needs_an_assertion_for_that_very_card(obse
         ("send", {"session": "s1", "text": "/permissions"}, True),
         ("send", {"session": "s1", "text": "carry on"}, False),
         ("keys", {"session": "s1", "data": "y"}, True),
+        ("take_over", {"session": "s1", "confirm": "x"}, True),
+        ("plan_take_over", {"session": "s1"}, False),
+        ("interrupt", {"session": "s1"}, False),
         ("passkey", {"attestation": None}, True),
         ("unpair", {}, True),
         ("delete", {"session": "s1"}, True),
@@ -105,6 +108,13 @@ async def test_a_destructive_approval_needs_an_assertion_for_that_very_card(obse
 )
 async def test_whatever_could_get_round_the_check_needs_it_too(observer, passkey, kind, fields, needed):
     assert bool(await demanded(observer, kind, **fields)) == needed
+
+
+async def test_a_mode_that_comes_with_an_approval_needs_it(observer, passkey):
+    await observer.sealed("gate", level="all")
+    approval = observer.decision(await observer.gate("touch a"), True)
+    for mode, needed in (("acceptEdits", True), ("auto", True), ("manual", True), ("plan", False)):
+        assert bool(await demanded(observer, "decide", **approval, mode=mode)) == needed
 
 
 async def test_always_allow_and_replacing_the_passkey_need_it(observer, passkey):

@@ -6,20 +6,12 @@ import json
 from support.desk import ESCAPE, Terminal
 from support.laptop import is_gone
 from support.model import bash, say
-from support.story import replies, turns_ended
+from support.story import mail, replies, text_of, turns_ended
 from support.waiting import until
 
 DETACH, CLEAR_LINE = "\x1d", "\x15"
 MANUAL = ("claude", "--permission-mode", "manual")
 SHELL = ("bash", "--norc", "--noprofile")
-
-
-def text_of(screen):
-    return "\n".join("".join(span["text"] for span in row) for row in screen["rows"]) if screen else ""
-
-
-def mail(laptop):
-    return [event["status"] for event in laptop.events(kind="mail")]
 
 
 async def looked_again(laptop, phone, session):

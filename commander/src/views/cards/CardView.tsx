@@ -20,6 +20,7 @@ import { CardHead } from "./CardHead";
 import { Confirm, useArmed } from "./Confirm";
 import { useGestures } from "./gestures";
 import { useLayoutStable } from "./layout-stable";
+import { ModeChoices } from "./ModeChoices";
 import { QuestionField } from "./Questions";
 
 const SEEN_MS = 3000;
@@ -98,8 +99,8 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
     setArmed(null);
     decide(machine, card, decision);
   }
-  function approve(always = false) {
-    const decision = { approve: true, always, answers: replies };
+  function approve(always = false, mode?: string) {
+    const decision = { approve: true, always, answers: replies, mode };
     if (needsConfirmation(card)) setArmed(decision);
     else submit(decision);
   }
@@ -171,6 +172,7 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
                 </button>
               </div>
             )}
+            <ModeChoices card={card} disabled={!canApprove} onPick={(mode) => approve(false, mode)} />
             <div>
               <span>Deny this call and stop everything the session is running.</span>
               <button type="button" className="button" disabled={!canDeny} onClick={() => deny(true)}>

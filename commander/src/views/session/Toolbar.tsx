@@ -7,6 +7,7 @@ import { useCommand } from "../hooks/commands";
 import { usePreference } from "../hooks/state";
 import { Spinner } from "../shell/Empty";
 import { useScope } from "./scope";
+import { TakeOver } from "./TakeOver";
 
 export const CONDENSED = "condensed";
 
@@ -37,6 +38,7 @@ export function Toolbar({ tab, usage, travelling, onSearch, onTravel }: Props) {
         {usage && <span>{cost(usage)}</span>}
         {usage && <ContextUse usage={usage} />}
       </div>
+      <TakeOver />
       {canInterrupt && (
         <button
           type="button"

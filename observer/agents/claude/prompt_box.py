@@ -1,0 +1,90 @@
+"""The box in which Claude Code's TUI takes a prompt, as read from its screen."""
+
+import re
+import unicodedata
+from itertools import zip_longest
+
+from observer.agents.adapter import Controller
+from observer.workers.terminal import PromptBox, ScreenSnapshot, as_paste
+from relay.protocol.errors import PulseError
+from relay.protocol.state import Screen, Span
+
+_RULE, _PROMPT, _SHELL_PROMPT, _SCROLLED = "\u2500" * 3, "\u276f", "!", "\u2191"
+# The model is told that a paste of four lines or 900 characters may not be the user's own words.
+_PIECE = re.compile(r"[^\n]{1,300}\n?|\n")
+# Such as "[Image #1]", which stands for a path, or for the middle of a long text.
+_PLACEHOLDER = re.compile(r"\[[^\[\]]*#\d+[^\[\]]*\]")
+
+
+def _text(row: list[Span]) -> str:
+    return "".join(span.text for span in row)
+
+
+def _typed(row: list[Span]) -> str:
+    """Dim text is only a suggestion. The cursor may be drawn over its first letter."""
+    pairs = zip_longest(row, row[1:], fillvalue=Span(text=""))
+    return _text([span for span, after in pairs if not (span.dim or (span.reverse and after.dim))])
+
+
+def draft_in(screen: Screen, *, to_cursor: bool = False) -> str | None:
+    """What shows of the text in the box that holds the cursor. None if the screen looks unfamiliar."""
+    rows, cursor = screen.rows, screen.cursor_row
+    rules = [y for y, row in enumerate(rows) if _text(row).startswith(_RULE)]
+    top = max((y for y in rules if y < cursor), default=None)
+    bottom = min((y for y in rules if y > cursor), default=None)
+    if top is None or bottom is None:
+        return None
+    if not (_text(rows[top + 1]).startswith((_PROMPT, _SHELL_PROMPT)) or _SCROLLED in _text(rows[top])):
+        return None
+    lines = list(map(_typed, rows[top + 1 : cursor + 1 if to_cursor else bottom]))
+    if to_cursor:
+        lines[-1] = lines[-1][: screen.cursor_column]
+    return "\n".join(lines).removeprefix(_PROMPT).strip()
+
+
+def _letters(text: str) -> str:
+    """What survives wrapping and drawing."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text)))
+
+
+def shows_only(draft: str | None, text: str) -> bool:
+    """Whether the draft is the end of that text, with nothing else typed into it."""
+    parts, whole = [_letters(part) for part in _PLACEHOLDER.split(draft or "")], _letters(text)
+    return bool(draft) and whole.endswith(parts[-1]) and all(part in whole for part in parts)
+
+
+class ClaudePromptBox(PromptBox):
+    def __init__(self, controller: Controller) -> None:
+        self._store, self._session, self._terminal = controller.store, controller.session, controller.terminal
+        self.last_prompt = ""
+
+    def is_at_rest(self) -> bool:
+        """While the agent works, a dialog can open at any moment and would take Pulse's Enter for a yes."""
+        session = self._session
+        return not (session.lifecycle.is_busy or session.open_cards or session.has_modal_dialog)
+
+    def is_clear(self, snapshot: ScreenSnapshot) -> bool:
+        return self.is_at_rest() and draft_in(snapshot.screen) == ""
+
+    def keys_for(self, snapshot: ScreenSnapshot, text: str) -> str:
+        # Without the space, Enter would complete a last `@word` or `/word`, or follow a backslash with a new line.
+        return "".join(map(as_paste, _PIECE.findall(f"{text} ")))
+
+    def holds(self, snapshot: ScreenSnapshot, text: str) -> bool:
+        # After the cursor, a slash command shows a hint of its arguments.
+        return self.is_at_rest() and shows_only(draft_in(snapshot.screen, to_cursor=True), text)
+
+    async def interrupt(self) -> None:
+        """Before the first reply, Esc puts the prompt back in the box. It would block every message there."""
+        terminal, prompt = self._terminal, self.last_prompt
+        try:
+            before = await terminal.snapshot()
+            await terminal.press("\x1b")
+        except PulseError as error:
+            with self._store.best_effort():
+                self._session.notice(f"It was not interrupted. {error.message}.", "error")
+            return
+        before.keystrokes += 1
+        is_back = prompt and draft_in(before.screen) == "" and await terminal.comes_to_hold(self, prompt)
+        if is_back and not self._session.inbox.leased():
+            await terminal.press("\x03", before)

@@ -1,0 +1,153 @@
+"""A plain `claude` in a pane of the real tmux."""
+
+import asyncio
+import json
+
+import pytest
+
+from relay.protocol.errors import PulseError
+from support.desk import ESCAPE, Terminal, Tmux
+from support.laptop import is_gone
+from support.model import bash, say
+from support.story import held_back, mail, replies, text_of, turns_ended
+from support.waiting import until
+
+CLAUDE = "claude --permission-mode manual"
+CLEAR_LINE, SUSPEND, SHIFT_TAB = "\x15", "\x1a", "\x1b[Z"
+
+
+@pytest.fixture
+async def desk(laptop):
+    async with Tmux(laptop, rows=24, columns=90) as desk:
+        await desk.run(f"{CLAUDE} --allowedTools 'Bash(sleep:*)'")
+        await desk.shows("manual mode")
+        yield desk
+
+
+@pytest.fixture
+async def session(laptop, desk):
+    return (await laptop.session_in("idle"))["id"]
+
+
+async def test_it_has_the_live_screen_its_keys_and_slash_commands(laptop, model, phone, desk, session):
+    capabilities = laptop.sessions()[0]["capabilities"]
+    assert (capabilities["message"], capabilities["terminal"]) == ("turn", True)
+    assert "manual mode on" in text_of(await phone.command("screen", session=session))
+    await phone.command("keys", session=session, data=SHIFT_TAB)
+    await until(lambda: "accept edits on" in text_of(phone.state("screen", session)))
+
+    await laptop.kill("observer")
+    await laptop.up()
+    await laptop.pulse("send", session, "!touch from-the-shell")
+    await until((laptop.project / "from-the-shell").exists, explain=desk.text)
+    await laptop.session_in("idle")
+    await laptop.pulse("send", session, "/clear")
+    await laptop.session_in("ended", session)
+    assert mail(laptop, session) == ["queued", "delivered"] * 2
+    fresh = (await laptop.session_in("idle"))["id"]
+    await laptop.pulse("send", fresh, "afresh")
+    await turns_ended(laptop, 1, fresh)
+    assert model.prompts()[-1] == "afresh"
+
+
+async def test_any_text_arrives_as_the_users_own_words(laptop, model, phone, desk, session):
+    (laptop.project / "notes.md").touch()
+    texts = [
+        "yes, commit it; -t %1 #{pane_id} $HOME",
+        "\n".join(f"line {number} of a list" for number in range(40)),
+        "word " * 3000 + "end",
+        "café 日本語 👩‍👩‍👧 ok",
+        "ends in a backslash \\",
+        "look at @note",
+        "👍",
+    ]
+    for count, text in enumerate(texts, 1):
+        await phone.command("send", session=session, text=text)
+        await until(lambda: len(mail(laptop)) == 2 * count)  # noqa: B023
+        assert mail(laptop)[-1] == "delivered", desk.text()
+        await turns_ended(laptop, count)
+        assert text in model.prompts()
+    assert all(event["message"] for event in laptop.events(kind="prompt"))
+    assert "through Pulse" not in json.dumps(model.prompts())
+
+
+async def test_it_never_types_over_a_draft_or_into_a_dialog(laptop, model, phone, desk, session):
+    model.script("make it", bash("touch made"))
+    desk.press("half-written")
+    await desk.shows("half-written")
+    await phone.command("send", session=session, text="make it")
+    await held_back(laptop, "draft")
+    desk.press(CLEAR_LINE)
+    card = await phone.card()
+    await phone.command("send", session=session, text="1")
+    await held_back(laptop, "card")
+    await phone.decide(card, False)
+    await turns_ended(laptop, 2)
+    assert not (laptop.project / "made").exists()
+    assert "half-written" not in json.dumps(model.requests)
+
+    await desk.prompt("/model")
+    await desk.shows("Select model")
+    await phone.command("send", session=session, text="later")
+    await held_back(laptop, "dialog")
+    desk.press(ESCAPE)
+    await turns_ended(laptop, 3)
+    assert model.prompts()[-1] == "later"
+
+
+async def test_it_never_types_into_the_shell_or_shows_it(laptop, model, phone, desk, session):
+    desk.press(SUSPEND)
+    await desk.shows("Stopped")
+    await phone.command("send", session=session, text="touch leaked")
+    await held_back(laptop, "suspended")
+    for kind, fields in (("screen", {}), ("keys", {"data": "touch leaked\r"})):
+        with pytest.raises(PulseError, match="suspended"):
+            await phone.command(kind, session=session, **fields)
+    desk.press("fg\r")
+    await turns_ended(laptop, 1)
+
+    [agent] = [each for each in laptop.processes("--permission-mode") if each.name() == "claude"]
+    agent.kill()
+    await until(lambda: is_gone(agent))
+    with pytest.raises(PulseError, match=r"has left its pane|has closed"):
+        await phone.command("keys", session=session, data="touch leaked\r")
+    await laptop.session_in("ended")
+    await desk.run("\x03reset; touch proof")
+    await until((laptop.project / "proof").exists, explain=desk.text)
+    assert not (laptop.project / "leaked").exists()
+
+
+async def test_copy_mode_and_synchronised_panes_get_none_of_it(laptop, model, phone, desk, session):
+    await desk.tmux("split-window", "-d", "-l", "3", "cat > other-pane")
+    await desk.tmux("set", "-w", "synchronize-panes", "on", ";", "copy-mode")
+    await phone.command("send", session=session, text="only here")
+    await turns_ended(laptop, 1)
+    assert model.prompts()[-1] == "only here"
+    assert (laptop.project / "other-pane").read_text() == ""
+    assert await desk.tmux("list-buffers") == ""
+
+
+async def test_a_claude_that_only_inherited_the_panes_variables_gets_notes(laptop):
+    async with Tmux(laptop) as pane:
+        await pane.shows("bash-")
+        variables = {"TMUX": f"{laptop.root / 'tmux.sock'},1,0", "TMUX_PANE": "%0"}
+        async with Terminal(laptop, "claude", env=variables):
+            capabilities = (await laptop.session_in("idle"))["capabilities"]
+            assert (capabilities["message"], capabilities["terminal"]) == ("note", False)
+
+
+async def test_interrupt_is_esc_and_leaves_the_box_free(laptop, model, phone, desk, session):
+    model.script("think", [asyncio.Event()])
+    model.script("work", bash("sleep 631", run_in_background=True), bash("sleep 632"))
+    model.script("again", say("Back."))
+    await phone.command("send", session=session, text="think")
+    await until(lambda: any(request.get("tools") for request in model.requests))
+    await phone.command("interrupt", session=session)
+    await phone.command("send", session=session, text="work")
+    await until(lambda: laptop.processes("sleep 632"), explain=desk.text)
+    await phone.command("interrupt", session=session)
+    assert await turns_ended(laptop, 2) == ["interrupted"] * 2
+    await until(lambda: not laptop.processes("sleep 632"))
+    assert laptop.processes("sleep 631")
+    await phone.command("send", session=session, text="again")
+    await until(lambda: replies(laptop) == ["Back."])
