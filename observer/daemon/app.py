@@ -73,6 +73,8 @@ from relay.protocol.errors import PulseError
 
 log = logging.getLogger(__name__)
 
+# `pulse up` waits no longer for the past of the sessions that were open before it.
+ADOPT_SECONDS = 5
 AWAKE_SECONDS = 1
 CHECK_SECONDS = 4
 CLEANUP_SECONDS = 20
@@ -323,7 +325,7 @@ class Observer:
         """`pulse up` and `pulse down` ask first whether the caller may, and `up` has just started a relay."""
         if environment := request.read(WithEnvironment).environment:
             self._workers.environment, self.is_on = environment, True
-            await self.agents.claude.hooks.adopt()
+            await asyncio.wait([self.tasks.start(self.agents.claude.hooks.adopt())], timeout=ADOPT_SECONDS)
         self.relay_keeper.check_now()
         self.relay.retry_now()
         return {}

@@ -168,7 +168,7 @@ class InProcess:
 
     async def settle(self):
         """Waits for all work but what waits on a person or a worker."""
-        waiting = ("_listen", "_await_answer", "wait_for_mail")
+        waiting = ("_listen", "await_answer", "wait_for_mail")
         while True:
             await asyncio.sleep(0)
             working = [task for task in self.app.tasks._tasks if task.get_coro().__name__ not in waiting]

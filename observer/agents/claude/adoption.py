@@ -1,5 +1,9 @@
 """Sessions that were open before Pulse came on. Until one fires a hook, only Claude Code's listing tells of it."""
 
+import contextlib
+
+from pydantic import ValidationError
+
 from observer.agents.claude import processes, transcript
 from observer.agents.claude.mail import Caller
 from observer.agents.claude.payloads import Hook
@@ -16,10 +20,14 @@ def missed_starts() -> list[tuple[Hook, Caller]]:
         attended = each.entrypoint == "cli"
         if each.kind == "interactive" and (attended or processes.family_of(each.pid, each.pid).has_host):
             path = next(map(str, transcript.locate(folder, each.sessionId)), None)
-            hook = Hook(
-                hook_event_name="SessionStart", session_id=each.sessionId, cwd=each.cwd, transcript_path=path
-            )
-            found.append((hook, Caller(f"listed-{each.pid}", ProcessId.of(each.pid), each.pid, attended)))
+            with contextlib.suppress(ValidationError):
+                hook = Hook(
+                    hook_event_name="SessionStart",
+                    session_id=each.sessionId,
+                    cwd=each.cwd,
+                    transcript_path=path,
+                )
+                found.append((hook, Caller(f"listed-{each.pid}", ProcessId.of(each.pid), each.pid, attended)))
     return found
 
 

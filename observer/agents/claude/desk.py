@@ -74,6 +74,9 @@ class Departures:
         unknown = session.lifecycle.live and not (session.lifecycle.process_ids or session.private.worker)
         if unknown and session.clock() - session.updated_at > FORGOTTEN_SECONDS:
             self.leave(life.Closed())
+        if session.lifecycle.live:
+            # Those in the journal may be an earlier version's.
+            session.view.capabilities = capabilities(session)
 
     def leave(self, event: life.Event, pid: int = 0) -> None:
         session = self._session

@@ -14,6 +14,7 @@ from observer.workers import terminal
 from relay.protocol.errors import PulseError
 from relay.protocol.state import Choice, Config
 
+IDLE_SECONDS = 3
 # What these set stays with the conversation, or is said apart.
 _KEPT_OPTIONS = ("--continue", "--resume", "--session-id", "--model", "--permission-mode", "--name")
 
@@ -50,11 +51,7 @@ class Handover:
             )
         if not lifecycle.processes or not all(process.id for process in lifecycle.processes):
             raise PulseError("conflict", "Pulse cannot tell which process runs this session. Close it there")
-        # The listing is ahead of the hooks, and also knows of what fires none.
-        if any(each.status in ("busy", "waiting") for each in listings):
-            raise PulseError(
-                "conflict", "Claude Code is working, or has a dialog open. Try again once it is idle"
-            )
+        await self._await_idle()
         ends = ["Claude Code closes at the desk.", *await self._lost_draft()]
         for process in lifecycle.processes:
             family = await asyncio.to_thread(processes.family_of, process.pid, process.pid)
@@ -67,6 +64,16 @@ class Handover:
                 whose = "its editor gave it" if process.has_host else "it was started with"
                 ends.append(f"The options that {whose} no longer apply: {', '.join(lost)[:500]}.")
         return ends
+
+    async def _await_idle(self) -> None:
+        """The listing also knows of what fires no hook. It stays busy until a turn's last hooks have returned."""
+        for _ in range(IDLE_SECONDS * 10):
+            if not any(each.status in ("busy", "waiting") for each in await self.check_alone()):
+                return
+            await asyncio.sleep(0.1)
+        raise PulseError(
+            "conflict", "Claude Code is working, or has a dialog open. Try again once it is idle"
+        )
 
     async def _lost_draft(self) -> list[str]:
         draft = None

@@ -41,7 +41,7 @@ async def test_it_wraps_a_conversation_and_nothing_else(scratch):
         await scratch.up("--alias", env=BASH)
     assert len(startup.read_text().splitlines()) == 2
     async with Terminal(scratch, shutil.which("bash")) as shell:
-        shell.press("claude -p 'say it'; echo hi | claude; claude mcp list; echo status-$?\r")
+        shell.press("claude -p 'say it'; claude hi\\ there | cat; claude mcp list; echo status-$?\r")
         await shell.shows("status-0")
         assert (shell.text().count("Done."), "Connected" in shell.text()) == (2, True)
         assert {each["origin"] for each in scratch.sessions()} == {"observed"}
