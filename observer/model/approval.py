@@ -77,6 +77,8 @@ class Approval(Frozen):
     cwd: str = ""
     stamps: dict[str, str] = {}
     """The call's `stamps`."""
+    turn: int | None = None
+    """For a call that passed: the turn whose undo takes it back."""
     verdict: Verdict | None = None
     device: str | None = None
     passkey: bool = False
@@ -110,6 +112,8 @@ class Approval(Frozen):
         if decision.mode not in (None, *modes):
             offered = f"only {', '.join(modes)}" if modes else "no mode"
             raise PulseError("invalid", f"This answer to this card can switch to {offered}")
+        if decision.allow and not (decision.approve and card.offer):
+            raise PulseError("invalid", "This card offers no rule for rules.toml")
         said = f" They said: {decision.note}" if decision.note else ""
         verdict = Verdict(
             approve=decision.approve,
@@ -132,4 +136,6 @@ class Approval(Frozen):
                 return f"This card is gone: {card.note}"
             case "sent", _:
                 return f"This card was already answered by {card.by}"
+            case "passed", _:
+                return "This call passed the gate, and never waited"
         return f"This card was already {card.status} by {card.by}"
