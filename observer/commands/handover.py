@@ -54,6 +54,8 @@ class HandoverCommands:
         await controller.refresh()
         _check_idle(controller)
         await self._sessions.checked_folder(session.view.cwd, from_device=False)
+        if controller.must_let_go and session.lifecycle.origin == "observed":
+            self._workers.check_room()
         ends = await controller.foresee_handover()
         for job in session.view.jobs if controller.must_let_go else ():
             what = "schedule" if job.kind == "schedule" else "background job"
@@ -108,9 +110,7 @@ class HandoverCommands:
             raise PulseError("conflict", "Only Claude Code can be taken over, while it is open at the desk")
         controller = self._agents.claude.controller(session)
         plan = await self._foresee(controller)
-        await asyncio.to_thread(controller.adapter.check_installed, self._workers.environment_of(session))
-        if session.lifecycle.origin == "observed":
-            self._workers.check_room()
+        await controller.handover.check_resumable()
         plan.mode = controller.handover.headless_mode()
         plan.confirm = content_hash(plan.confirm, plan.mode and plan.mode.value)
         return plan

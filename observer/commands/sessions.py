@@ -39,8 +39,8 @@ def check_command(session: Session, text: str) -> None:
     if session.view.capabilities.message == "note" and (command := _SLASH_COMMAND.match(text)):
         raise PulseError(
             "conflict",
-            f"{command[1]} cannot run here: Pulse cannot type in this session's terminal, so the agent would only "
-            "read it as a note. Take the session over, or run `claude` in tmux or with `pulse term`",
+            f"{command[1]} cannot run here, since Pulse cannot type in this session's terminal. "
+            "Take the session over first, or run Claude Code in tmux",
         )
 
 

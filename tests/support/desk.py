@@ -14,6 +14,11 @@ from support.waiting import until
 ENTER, ESCAPE, DOWN, TAB = "\r", "\x1b", "\x1b[B", "\t"
 
 
+class _Screen(pyte.Screen):
+    def report_device_status(self, *_, **__):
+        """pyte's own fails on the questions that tmux 3.6 asks."""
+
+
 class Terminal:
     def __init__(self, laptop, *argv, rows=40, columns=120, env=None):
         program = str(laptop.bin / argv[0])
@@ -25,7 +30,7 @@ class Terminal:
             dimensions=(rows, columns),
         )
         self.child.delaybeforesend = None
-        self.screen = pyte.Screen(columns, rows)
+        self.screen = _Screen(columns, rows)
         self.raw = b""
         self._stream = pyte.ByteStream(self.screen)
         asyncio.get_running_loop().add_reader(self.child.child_fd, self._read)

@@ -83,6 +83,10 @@ class Handover:
             return ["Anything typed there but not sent is lost."]
         return ["The draft in its prompt box is lost."] * bool(draft)
 
+    async def check_resumable(self) -> None:
+        """Without its transcript, the conversation would be lost with the process at the desk."""
+        await self._codec.resume_command(await self._codec.environment())
+
     def headless_mode(self) -> Choice | None:
         """The mode that was last seen at the desk. The desk may have left bypass unseen, so that is not kept."""
         mode = modes.from_hook(self._session.view.permission_mode)

@@ -1,15 +1,17 @@
 """The box in which Claude Code's TUI takes a prompt, as read from its screen."""
 
+import asyncio
 import re
 import unicodedata
 from itertools import zip_longest
 
 from observer.agents.adapter import Controller
-from observer.workers.terminal import PromptBox, ScreenSnapshot, as_paste
+from observer.workers.terminal import PASTE_SECONDS, PromptBox, ScreenSnapshot, as_paste
 from relay.protocol.errors import PulseError
 from relay.protocol.state import Screen, Span
 
 _RULE, _PROMPT, _SHELL_PROMPT, _SCROLLED = "\u2500" * 3, "\u276f", "!", "\u2191"
+_VIM_INSERT = "-- INSERT --"
 # The model is told that a paste of four lines or 900 characters may not be the user's own words.
 _PIECE = re.compile(r"[^\n]{1,300}\n?|\n")
 # Such as "[Image #1]", which stands for a path, or for the middle of a long text.
@@ -79,6 +81,11 @@ class ClaudePromptBox(PromptBox):
         terminal, prompt = self._terminal, self.last_prompt
         try:
             before = await terminal.snapshot()
+            if any(_VIM_INSERT in _text(row) for row in before.screen.rows[before.screen.cursor_row + 1 :]):
+                # This one only leaves that mode.
+                await terminal.press("\x1b")
+                await asyncio.sleep(PASTE_SECONDS)
+                before = await terminal.snapshot()
             await terminal.press("\x1b")
         except PulseError as error:
             with self._store.best_effort():

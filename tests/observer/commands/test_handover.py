@@ -24,9 +24,10 @@ def claudes(laptop):
     found = []
     for process in laptop.processes():
         with contextlib.suppress(psutil.Error):
-            # A child that has yet to `exec` looks like its parent.
-            if process.exe() == str(claude_binary().resolve()) and process.parent().exe() != process.exe():
-                found.append(process)
+            # A child that has yet to `exec` looks like its parent. With `--bare`, Pulse checks the settings.
+            is_agent = process.exe() == str(claude_binary().resolve()) != process.parent().exe()
+            if is_agent and (words := arguments(process)) and "--bare" not in words:
+                found.append(words)
     return found
 
 
@@ -37,7 +38,7 @@ async def never_two(laptop):
     async def watch():
         nonlocal most
         while True:
-            most = max(most, list(map(arguments, claudes(laptop))), key=len)
+            most = max(most, claudes(laptop), key=len)
             await asyncio.sleep(0.02)
 
     watching = asyncio.create_task(watch())
@@ -126,6 +127,18 @@ async def test_only_an_idle_session_is_handed_over(laptop, model, phone):
         await desk.shows("Select model")
         with pytest.raises(PulseError, match=r"dialog open|waits for an answer"):
             await take_over(phone, session)
+        assert desk.child.isalive()
+
+
+async def test_the_desk_stays_open_if_its_conversation_could_not_be_resumed(laptop, phone):
+    async with Terminal(laptop, *MANUAL) as desk:
+        await desk.prompt("first")
+        await turns_ended(laptop, 1)
+        projects = laptop.home / ".claude" / "projects"
+        projects.rename(laptop.root / "moved")
+        projects.touch()
+        with pytest.raises(PulseError, match="no longer has this conversation"):
+            await take_over(phone, laptop.sessions()[0]["id"])
         assert desk.child.isalive()
 
 

@@ -127,6 +127,27 @@ async def test_copy_mode_and_synchronised_panes_get_none_of_it(laptop, model, ph
     assert await desk.tmux("list-buffers") == ""
 
 
+async def test_interrupt_works_from_vims_insert_mode(laptop, model, phone):
+    state = laptop.home / ".claude.json"
+    state.write_text(json.dumps(json.loads(state.read_text()) | {"editorMode": "vim"}))
+    model.script("work", bash("sleep 633 | cat"))
+    async with Tmux(laptop) as desk:
+        await desk.run(f"{CLAUDE} --allowedTools Bash")
+        await desk.shows("-- INSERT --")
+        await desk.prompt("work")
+        await until(lambda: laptop.processes("sleep 633"))
+        await phone.command("interrupt", session=laptop.sessions()[0]["id"])
+        assert await turns_ended(laptop, 1) == ["interrupted"]
+
+
+async def test_a_suggestion_is_no_draft(laptop, phone):
+    async with Tmux(laptop) as desk:
+        await desk.run("CLAUDE_CODE_ENABLE_PROMPT_SUGGESTION=1 claude")
+        await desk.shows('Try "')
+        await phone.command("send", session=(await laptop.session_in("idle"))["id"], text="hello")
+        assert await turns_ended(laptop, 1) == ["done"]
+
+
 async def test_a_claude_that_only_inherited_the_panes_variables_gets_notes(laptop):
     async with Tmux(laptop) as pane:
         await pane.shows("bash-")

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
@@ -92,6 +93,24 @@ async def test_an_approval_changes_the_mode(laptop, model, phone):
         assert laptop.sessions()[0]["permission_mode"] == "acceptEdits"
         await laptop.pulse("approve", card["id"], "--mode", "manual")
         await until(lambda: [each for each in phone.cards() if each["tool"] == "Write"])
+
+
+async def test_a_plans_approval_chooses_the_mode_that_carries_it_out(laptop, model, phone):
+    def write_plan(request):
+        path = re.search(r"/[^\s\"`]*/plans/[\w-]+\.md", json.dumps(request))[0]
+        return use("Write", file_path=path, content="# The plan")
+
+    made = laptop.project / "made"
+    model.script("plan", write_plan, use("ExitPlanMode"), use("Write", file_path=str(made), content="x"))
+    async with Terminal(laptop, "claude", "--permission-mode", "plan") as desk:
+        await desk.prompt("plan")
+        card = await phone.card()
+        assert (card["kind"], [mode["value"] for mode in card["modes"]]) == (
+            "plan",
+            ["manual", "acceptEdits", "auto"],
+        )
+        await phone.decide(card, True, mode="acceptEdits")
+        await until(made.exists, explain=desk.text)
 
 
 async def test_a_call_that_the_gate_holds_offers_no_mode(laptop, phone):
