@@ -1,5 +1,6 @@
 """Whether all that is uncommitted in a file is the session's own work."""
 
+import contextlib
 import os
 from collections.abc import Collection, Sequence
 
@@ -9,11 +10,14 @@ from observer.checkpoints.project import TICK_SECONDS, is_within
 from observer.checkpoints.work import Record
 from observer.losses.git import Commit, Repository
 from observer.system import platform
+from relay.protocol.errors import PulseError
 
 MAX_OWN_COMMITS = 10
 
 
-def are_own_commits(commits: Sequence[Commit], git: Repository, top: str, record: Record) -> bool:
+def are_own_commits(
+    commits: Sequence[Commit], git: Repository, top: str, record: Record, is_stash: bool
+) -> bool:
     """The session made them, and of nothing but its own work. A stash is such a commit too."""
     for commit in commits:
         at, parents = int(commit.at), commit.parents.split()
@@ -25,7 +29,9 @@ def are_own_commits(commits: Sequence[Commit], git: Repository, top: str, record
         ]
         for name, before, after in files:
             path = f"{top}/{name}"
-            if not (
+            # Stashing what a checkpoint had seen would have left a change, so this was written in the same call.
+            is_brief = is_stash and record.root and path not in record.changes and not record.is_ignored(path)
+            if not is_brief and not (
                 path in record.changes
                 and _leads_back(path, after, len(record.changes[path]), record, {before})
             ):
@@ -33,8 +39,14 @@ def are_own_commits(commits: Sequence[Commit], git: Repository, top: str, record
     return True
 
 
+def origins(path: str, record: Record) -> set[str]:
+    """The path, and those from which the session has moved something to it."""
+    sources = map(record.moved_from, record.changes.get(path, ()))
+    return {path, *(source.path for source in sources if source)} & record.changes.keys()
+
+
 def is_own(path: str, status: os.stat_result, record: Record, committed: Collection[str]) -> bool:
-    """`committed` are the versions of it that commits hold."""
+    """`committed` are the versions that commits hold of it, and of the files that it was moved from."""
     if not objects.can_save(path, status):
         return False
     if path in record.changes:
@@ -57,11 +69,18 @@ def _leads_back(path: str, oid: str, count: int, record: Record, committed: Coll
         if source := record.moved_from(row):
             # It is no more the session's own than the file that it was.
             earlier = sum(each.id < source.id for each in record.changes[source.path])
-            return _leads_back(source.path, oid, earlier, record, ())
+            return _leads_back(source.path, oid, earlier, record, committed)
         if row.before == ABSENT:
             return True
-        oid = oid_of(row.before) or "unsaved"
-    return oid in committed
+        oid = oid_of(row.before)
+    return bool(oid and committed) and (oid in committed or _with_line_feeds(oid, record) in committed)
+
+
+def _with_line_feeds(oid: str, record: Record) -> str:
+    """Git may keep with LF what it checks out with CRLF."""
+    with contextlib.suppress(PulseError):
+        return objects.blob(record.read(f":{oid}").replace(b"\r\n", b"\n"))[1]
+    return ""
 
 
 def _in_call(at: float, record: Record) -> bool:

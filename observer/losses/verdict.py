@@ -32,6 +32,7 @@ def unsavable(items: Sequence[Item], work: Work) -> set[str]:
     found |= {item.path for item in kept if not objects.can_save(item.path, item.status)}
     found |= {item.path for item in kept if any(is_within(item.path, folder) for folder in record.private)}
     outside = [item for item in kept if record.is_ignored(item.path) and item.path not in found]
+    found |= {item.path for item in outside if record.is_skipped(item.path)}
     # The tracker counts folders too.
     number = len(outside) + len({item.path.rpartition("/")[0] for item in outside})
     if number > targets.MAX_FILES or sum(item.status.st_size for item in outside) > targets.MAX_BYTES:
@@ -77,12 +78,11 @@ def judge(
             problems.append("It exists nowhere else")
         else:
             problems.append(f"{len(only):,} {exists} nowhere else: {names}")
-    if history := [
-        item.path[: f"{item.path}/".index("/.git/") + 5] for item in kept if item.worth == "history"
-    ]:
-        problems.append(
-            f"Git's history goes too: {wording.some([*map(places.name, dict.fromkeys(history))])}"
-        )
+    history = [item for item in kept if item.worth == "history"]
+    if whole := [places.name(item.path) for item in history if item.path.endswith("/.git")]:
+        problems.append(f"Git's history goes too: {wording.some(whole)}")
+    elif history:
+        problems.append("It is git's own data")
     spared = ("own", "trivial", *["committed"] * first.is_edit)
     if any(not item.in_project and item.worth not in spared for item in kept):
         problems.append("It is outside the project")
@@ -108,4 +108,8 @@ def _why(items: Sequence[Item]) -> str:
     parts += ["build output or caches"] * bool(counts["regenerable"]) + ["scratch files"] * bool(
         counts["scratch"]
     )
-    return f"Nothing is lost: {', '.join(parts)}"
+    return (
+        "All of it is in a temp folder"
+        if set(counts) == {"scratch"}
+        else f"Nothing is lost: {', '.join(parts)}"
+    )
