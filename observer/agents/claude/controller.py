@@ -1,7 +1,6 @@
 """One Claude Code session, however it was started: answers its hooks and keeps up with its processes."""
 
 import asyncio
-import contextlib
 import signal
 from collections.abc import Coroutine
 from typing import Any
@@ -25,7 +24,6 @@ from observer.system.processes import ProcessId
 from observer.system.terminate import WAIT_INTERRUPT_KILL, terminate
 from observer.system.text import content_hash, one_line
 from observer.workers.terminal import TerminalRequest
-from relay.protocol.errors import PulseError
 from relay.protocol.state import Dialog
 
 # A hook that waits longer for a checkpoint is held, so that its handler hears that the observer is alive.
@@ -264,8 +262,7 @@ class ClaudeController(Controller):
         if lifecycle.origin == "headless":
             await self.runner.halt()
         elif lifecycle.has_terminal and lifecycle.is_busy:
-            with contextlib.suppress(PulseError):
-                await self.terminal.press("\x1b")
+            self.tasks.start(self._prompt_box.interrupt())
             await terminate(
                 self.worker_agent(), WAIT_INTERRUPT_KILL, lambda: not self.session.lifecycle.is_busy
             )

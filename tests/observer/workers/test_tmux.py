@@ -127,6 +127,17 @@ async def test_copy_mode_and_synchronised_panes_get_none_of_it(laptop, model, ph
     assert await desk.tmux("list-buffers") == ""
 
 
+async def test_a_stop_ends_the_turn_at_once_and_a_message_lifts_it(laptop, model, phone, desk, session):
+    model.script("think", [asyncio.Event()])
+    model.script("again", say("Back."))
+    await desk.prompt("think")
+    await until(lambda: any(request.get("tools") for request in model.requests))
+    await phone.command("stop", session=session)
+    await laptop.session_in("stopped")
+    await phone.command("send", session=session, text="again")
+    await until(lambda: replies(laptop) == ["Back."], explain=desk.text)
+
+
 async def test_interrupt_works_from_vims_insert_mode(laptop, model, phone):
     state = laptop.home / ".claude.json"
     state.write_text(json.dumps(json.loads(state.read_text()) | {"editorMode": "vim"}))
