@@ -31,6 +31,8 @@ class PasskeyPolicy:
     def decide(self, decision: c.Decide) -> bool:
         card = self._store.card(decision.card).card
         is_wide = decision.always or bool(decision.allow) or card.risk == "destructive" or card.widens
+        # Any mode but the narrowest may be wider than the one that the desk is in by now.
+        is_wide |= decision.mode not in (None, "plan")
         has_note = bool(decision.note.strip())
         return decision.approve and (
             is_wide or (has_note and self._gets_round_gate(self._store.get(card.session), decision.note))
