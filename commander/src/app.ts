@@ -2,13 +2,14 @@
 import { createStore } from "zustand/vanilla";
 import { authenticate } from "./device/passkey";
 import { deviceName } from "./device/platform";
-import { draftKey, FAN_DRAFT, NEW_TASK_DRAFT, remember } from "./device/preferences";
+import { cardKeys, draftKey, FAN_DRAFT, NEW_TASK_DRAFT, remember } from "./device/preferences";
 import { groupHref, redirect, route, sessionHref } from "./device/route";
 import type { OutboxCommand } from "./link/outbox";
 import { MachineRegistry } from "./link/registry";
 import { cardSubject, outcomeText, stopText } from "./model/receipts";
 import { messageOf } from "./protocol/errors";
 import { parseLink } from "./protocol/pairing";
+import type { Decide } from "./protocol/wire";
 import { toast } from "./toasts";
 
 const REFUSALS: Record<OutboxCommand["kind"], string> = {
@@ -26,12 +27,20 @@ const REFUSALS: Record<OutboxCommand["kind"], string> = {
 export const relay =
   document.querySelector<HTMLMetaElement>("meta[name=pulse-relay]")?.content || location.origin;
 
-export const registry = new MachineRegistry(
+/** The phone may be in a pocket when the refusal comes, so a card that still waits goes on saying it. */
+function noteRefusal(machine: string, { card: id }: Decide, reason: string): void {
+  const view = registry.store.getState().machines.find((each) => each.id === machine);
+  const card = view?.cards.find((each) => each.id === id);
+  if (card) remember(cardKeys(machine, card).refusal, reason);
+}
+
+export const registry: MachineRegistry = new MachineRegistry(
   { relay, authenticate, isVisible: () => document.visibilityState === "visible" },
   {
-    cardEnded(card) {
+    cardEnded(machine, card) {
       const { status } = card;
       if (status === "pending" || status === "desk" || status === "sent") return;
+      for (const key of Object.values(cardKeys(machine, card))) remember(key, "");
       const isAnswer = card.kind === "question" && status === "approved";
       const title = isAnswer ? `Answered by ${card.by}` : outcomeText(status, card.by);
       toast(status === "approved" ? "good" : "plain", title, cardSubject(card));
@@ -55,6 +64,7 @@ export const registry = new MachineRegistry(
       }
     },
     refused(entry, reason) {
+      if (entry.kind === "decide") noteRefusal(entry.machine, entry.args, reason);
       const isShownInPlace = ["start", "fan"].includes(entry.kind) && route.getState().page === "new";
       if (!isShownInPlace) toast("bad", REFUSALS[entry.kind], reason);
     },

@@ -26,7 +26,7 @@ ADDED_SINCE_RELEASE = {
     "machine": "gate_problem quotas sleep",
     "session": "login last_words last_task jobs dialog retry silent_since pause expired queue archived helper"
     " checkpoints",
-    "card": "widens",
+    "card": "widens stakes cwd offer",
 }
 
 
@@ -43,7 +43,7 @@ async def test_a_card_that_widens_access_is_marked_confirmed_and_never_batched(p
     await expect(card(page)).to_have_count(3)
     await expect(card(page, "Extra access")).to_contain_text(["npm install"])
     await audit(page)
-    await button(page, "Approve 2 not rated destructive").click()
+    await button(page, "Review 2 together").click()
     await expect(page.get_by_role("dialog").locator("pre")).to_have_text(["npm test", "make docs"])
     await button(page, "Close").click()
 

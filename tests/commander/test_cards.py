@@ -102,11 +102,11 @@ async def test_several_cards_at_once_and_a_standing_rule(page, agent, laptop):
     batch = [await agent.ask("Bash", command=command) for command in ("npm test", "npm run build")]
     doomed = laptop.gate("rm -rf src", "s2")
     await expect(card(page)).to_have_count(3)
-    await button(page, "Approve 2 not rated destructive").click()
+    await button(page, "Review 2 together").click()
     late = await agent.ask("Bash", command="make docs")
     await expect(card(page)).to_have_count(4)
     await expect(page.get_by_role("dialog").locator("pre")).to_have_text(["npm test", "npm run build"])
-    await button(page, "Approve these 2").click()
+    await button(page, "Approve 2 of 2").click()
     for asked in batch:
         assert (await asked.decision())["behavior"] == "allow"
         await agent.finish(asked)

@@ -1,5 +1,7 @@
 """Stopping sessions and changing settings."""
 
+import asyncio
+
 from playwright.async_api import expect
 
 from support.browser import (
@@ -8,10 +10,12 @@ from support.browser import (
     confirmed,
     fully_loaded,
     open_session,
+    open_start_page,
     open_tab,
     session_state,
     sessions,
 )
+from support.desk import Terminal
 from support.hook_player import HookPlayer
 from support.model import bash
 from support.waiting import until
@@ -43,6 +47,33 @@ async def test_the_stop_acts_on_the_open_session_or_from_the_start_page_on_all(p
     await button(page, "Deny and stop").click()
     await run
     assert not (laptop.project / "after").exists()
+
+
+async def test_a_second_stop_warns_before_it_closes_a_terminal_and_holds_up_no_other(page, laptop, model):
+    model.script("think", [asyncio.Event()])
+    async with Terminal(laptop, "claude") as desk:
+        await desk.prompt("think")
+        thinking = (await laptop.session_in("working"))["id"]
+        await open_session(page)
+        await button(page, "Emergency stop").click()
+        await expect(session_state(page)).to_contain_text("Stopping")
+        await expect(page.get_by_role("dialog")).to_have_count(0)
+        await button(page, "Emergency stop").click()
+        await expect(page.get_by_role("dialog")).to_contain_text("closes the session in your terminal")
+        await button(page, "Close").click()
+
+        await open_start_page(page)
+        other = await HookPlayer(laptop, "other").prompt("Tidy")
+        asked = await other.ask("Bash", command="npm test")
+        await expect(card(page)).to_be_visible()
+        await button(page, "Emergency stop").click()
+        assert (await asked.decision())["behavior"] == "deny"
+        await other.fire("Stop")
+        await laptop.session_in("stopped", "other")
+        await laptop.session_in("stopping", thinking)
+        assert desk.child.isalive()
+        await button(page, "Stop and close it").click()
+        await desk.exit_status()
 
 
 async def test_settings_show_only_what_the_laptop_has_confirmed(new_phone, scratch, proxy):

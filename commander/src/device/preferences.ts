@@ -26,6 +26,13 @@ export const LOW_DATA = "low-data";
 /** `session` may also be a group. */
 export const draftKey = (machine: string, session: string): string => `draft/${machine}/${session}`;
 
+/** Where a card's note and answers are kept, and why the last answer to it was refused. */
+export function cardKeys(machine: string, { id, digest }: { id: string; digest: string }) {
+  const card = draftKey(machine, `card/${id}`);
+  // Answers belong to the questions as they were asked.
+  return { note: `${card}/note`, answers: `${card}/${digest}`, refusal: `${card}/refusal` };
+}
+
 export function forgetDrafts(machine: string): void {
   for (const key of Object.keys(stored())) if (key.startsWith(draftKey(machine, ""))) remember(key, "");
 }

@@ -4,7 +4,7 @@ import { createStore } from "zustand/vanilla";
 const TABS = ["chat", "files", "terminal", "config"] as const;
 export type Tab = (typeof TABS)[number];
 
-const PLAIN_PAGES = ["new", "settings", "pair", "audit"] as const;
+const PLAIN_PAGES = ["new", "settings", "pair", "audit", "rules"] as const;
 
 export type Route =
   | { page: (typeof PLAIN_PAGES)[number] }

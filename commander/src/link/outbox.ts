@@ -35,7 +35,6 @@ export interface Outcomes {
 
 interface Destination {
   channel: Channel;
-  closed: AbortController;
   /** Messages go one at a time, to keep their order. Decisions and stops wait for nothing. */
   lastMessage: Promise<void>;
 }
@@ -43,6 +42,7 @@ interface Destination {
 export class Outbox {
   readonly store = createStore<{ entries: OutboxEntry[] }>(() => ({ entries: [] }));
   private readonly destinations = new Map<string, Destination>();
+  private readonly deliveries = new Map<string, AbortController>();
 
   constructor(
     private readonly storage: KeyValueStore<OutboxEntry>,
@@ -57,7 +57,6 @@ export class Outbox {
   open(machine: string, channel: Channel): void {
     this.destinations.set(machine, {
       channel,
-      closed: new AbortController(),
       lastMessage: Promise.resolve(),
     });
     for (const entry of this.entriesFor(machine)) if (!entry.error) this.dispatch(entry);
@@ -65,7 +64,6 @@ export class Outbox {
 
   /** The machine is no longer paired: nothing meant for it may go out under later keys. */
   close(machine: string): void {
-    this.destinations.get(machine)?.closed.abort();
     this.destinations.delete(machine);
     for (const entry of this.entriesFor(machine)) this.discard(entry.id);
   }
@@ -84,7 +82,10 @@ export class Outbox {
     this.dispatch(entry);
   }
 
+  /** The command is not sent again, and nothing more is heard of it. */
   discard(id: string): void {
+    this.deliveries.get(id)?.abort();
+    this.deliveries.delete(id);
     this.store.setState(({ entries }) => ({ entries: entries.filter((entry) => entry.id !== id) }));
     this.storage.remove(id).catch(console.warn);
   }
@@ -104,12 +105,14 @@ export class Outbox {
   private dispatch(entry: OutboxEntry): void {
     const destination = this.destinations.get(entry.machine);
     if (!destination) return;
-    if (entry.kind === "send")
-      destination.lastMessage = destination.lastMessage.then(() => this.deliver(entry, destination));
-    else void this.deliver(entry, destination);
+    const delivery = new AbortController();
+    this.deliveries.set(entry.id, delivery);
+    const deliver = () => this.deliver(entry, destination.channel, delivery.signal);
+    if (entry.kind === "send") destination.lastMessage = destination.lastMessage.then(deliver);
+    else void deliver();
   }
 
-  private async deliver(entry: OutboxEntry, { channel, closed: { signal } }: Destination): Promise<void> {
+  private async deliver(entry: OutboxEntry, channel: Channel, signal: AbortSignal): Promise<void> {
     const { id, at, kind, args, machine } = entry;
     try {
       for (const attachment of entry.attachments) await upload(channel, attachment, signal);

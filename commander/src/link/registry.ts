@@ -25,7 +25,7 @@ export interface MachineView {
 }
 
 export interface RegistryEvents extends Outcomes {
-  cardEnded(card: Card): void;
+  cardEnded(machine: string, card: Card): void;
 }
 
 function view(link: MachineLink): MachineView {
@@ -129,7 +129,9 @@ export class MachineRegistry {
     for (const pairing of pairings) {
       if (this.links.has(pairing.machine)) continue;
       const state = cached.find(({ device }) => device === pairing.device);
-      const link = new MachineLink(this.host, pairing, state, this.events.cardEnded);
+      const link = new MachineLink(this.host, pairing, state, (card) =>
+        this.events.cardEnded(pairing.machine, card),
+      );
       this.links.set(pairing.machine, link);
       this.outbox.open(pairing.machine, link.channel);
       link.store.subscribe(({ status }) => {

@@ -21,6 +21,10 @@ export const isRunning = ({ state }: Session): boolean => ["working", "waiting",
 export const isAtWork = (session: Session): boolean =>
   isRunning(session) || session.state === "background" || session.jobs.length > 0;
 
+/** Whether a stop would be the second, which sends SIGINT to the Claude Code in the user's own terminal. */
+export const isClosedByStop = ({ state, origin, agent }: Session): boolean =>
+  state === "stopping" && origin === "observed" && agent === "claude";
+
 /** A dialog that does not hold the agent up may never be answered, so archiving gives it up. */
 export const canArchive = (session: Session): boolean =>
   !isAtWork(session) || (session.dialog?.modal === false && session.jobs.length === 0);

@@ -68,4 +68,10 @@ export const relativeTo = (folder: string, path: string): string =>
 export const withTilde = (home: string | undefined, path: string): string =>
   home && `${path}/`.startsWith(`${home}/`) ? `~${path.slice(home.length)}` : path;
 
-export const titleOf = (session: Session): string => session.title || baseName(session.cwd);
+/** The last so many parts of a path. One that has no more than that stays whole. */
+export function pathEnd(path: string, parts: number): string {
+  const all = path.split("/").filter(Boolean);
+  return all.length > parts ? all.slice(-parts).join("/") : path;
+}
+
+export const titleOf = (session: Session): string => session.title || pathEnd(session.cwd, 2);

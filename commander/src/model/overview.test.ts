@@ -80,10 +80,10 @@ test("projects are told apart, led by the most urgent, and a group's runs belong
     ]),
   );
   expect(sections.map(({ title, entries }) => [title, ...ids(entries)])).toEqual([
-    ["shop · mini", "there"],
-    ["~/forks/api", "fork"],
+    ["~/shop · mini", "there"],
+    ["forks/api", "fork"],
     ["~/api", "run"],
-    ["shop · desk", "here"],
+    ["~/shop · desk", "here"],
     ["Helper runs", "hook"],
   ]);
 });

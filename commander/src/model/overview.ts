@@ -1,7 +1,8 @@
 // Sorts every machine's sessions into the sections of the start page.
-import type { Machine, Session } from "../protocol/wire";
+import type { Session } from "../protocol/wire";
 import { isAtWork, isRunning } from "./attention";
-import { baseName, titleOf, withTilde } from "./format";
+import { type Folders, folderName, projectOf } from "./folders";
+import { withTilde } from "./format";
 
 /** In the order of the page. The last two are folded. */
 export const SECTION_NAMES = {
@@ -20,11 +21,9 @@ export type SectionKind = keyof typeof SECTION_NAMES;
 
 const ORDER = Object.keys(SECTION_NAMES) as SectionKind[];
 
-interface Source {
+interface Source extends Folders {
   id: string;
   name: string;
-  info: Pick<Machine, "groups" | "home"> | null;
-  sessions: Session[];
 }
 
 export interface Entry<M extends Source> {
@@ -32,7 +31,7 @@ export interface Entry<M extends Source> {
   machine: M;
   session: Session;
   kind: SectionKind;
-  /** The project's folder. For a run of a group that is the repository, not the run's own worktree. */
+  /** The project's folder. */
   folder: string;
 }
 
@@ -71,7 +70,7 @@ export function entriesOf<M extends Source>(machines: M[]): Entry<M>[] {
         machine,
         session,
         kind: sectionOf(session),
-        folder: machine.info?.groups.find(({ id }) => id === session.group)?.cwd ?? session.cwd,
+        folder: projectOf(machine, session),
       })),
     )
     .sort((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind) || recency(b.session) - recency(a.session));
@@ -82,7 +81,7 @@ export function matching<M extends Source>(entries: Entry<M>[], query: string): 
   const words = query.toLowerCase().split(/\s+/);
   return entries.filter(({ machine, session, folder }) => {
     const project = withTilde(machine.info?.home, folder);
-    const fields = [titleOf(session), project, session.branch, session.agent, session.last_words];
+    const fields = [session.title, project, session.branch, session.agent, session.last_words];
     const text = fields.join("\n").toLowerCase();
     return words.every((word) => text.includes(word));
   });
@@ -109,12 +108,14 @@ export function byProject<M extends Source>(entries: Entry<M>[]): Section<M>[] {
     project.entries.push(entry);
     projects.set(key, project);
   }
-  const sections = [...projects].map(([key, { machine, folder, entries }]) => {
-    const namesakes = [...projects.values()].filter((other) => baseName(other.folder) === baseName(folder));
-    const isAmbiguous = namesakes.some((other) => other.machine === machine && other.folder !== folder);
-    const name = isAmbiguous ? withTilde(machine.info?.home, folder) : baseName(folder);
-    const title = namesakes.some((other) => other.machine !== machine) ? `${name} · ${machine.name}` : name;
-    return { key, title, kind: null, entries };
+  const named = [...projects].map(([key, each]) => ({
+    key,
+    name: folderName(each.machine, each.folder),
+    ...each,
+  }));
+  const sections = named.map(({ key, name, machine, entries }) => {
+    const isAlsoElsewhere = named.some((other) => other.name === name && other.machine !== machine);
+    return { key, title: isAlsoElsewhere ? `${name} · ${machine.name}` : name, kind: null, entries };
   });
   return [...sections, ...byStatus(entries).filter(({ kind }) => isFolded(kind))];
 }

@@ -7,7 +7,7 @@ export const OUTCOME_NAMES: Record<Decision["outcome"], string> = {
   denied: "Denied",
   expired: "Expired unanswered",
   withdrawn: "No longer needed",
-  passed: "Passed",
+  passed: "Not held",
 };
 
 export function outcomeText(outcome: Decision["outcome"], by: string | null): string {

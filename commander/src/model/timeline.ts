@@ -23,6 +23,8 @@ export interface ToolItem extends Base {
   call: ToolCall;
   result?: ToolResult;
   decision?: Decision;
+  /** The gate let it delete or overwrite. The agent's own prompt may still follow, with a decision. */
+  passed?: Decision;
   /** The call's turn is over, so the call is not running even if no result came. */
   settled: boolean;
 }
@@ -79,8 +81,8 @@ class Builder {
       }
       case "decision": {
         const item = this.amend(`tool:${event.call}`, event);
-        if (item?.type === "tool") item.decision = event;
-        else this.add(event, { ...own, type: "decision", event });
+        if (item?.type === "tool") item[event.outcome === "passed" ? "passed" : "decision"] = event;
+        else if (event.outcome !== "passed") this.add(event, { ...own, type: "decision", event });
         break;
       }
       case "subagent": {

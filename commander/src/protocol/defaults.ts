@@ -31,6 +31,8 @@ const SESSION = {
   },
 } satisfies Partial<Session>;
 
+const CARD = { stakes: [], cwd: "", offer: null } satisfies Partial<Card>;
+
 const QUESTION = { accepts: "any", optional: false } satisfies Partial<Question>;
 
 export const completeMachine = (machine: Machine): MachineInfo => ({
@@ -49,6 +51,7 @@ export function completeEvent(event: JournalEvent): JournalEvent {
 }
 
 export const completeCard = (card: Card): Card => ({
+  ...CARD,
   ...card,
   questions: card.questions.map((question) => ({ ...QUESTION, ...question })),
 });

@@ -1,24 +1,38 @@
 import { useRef, useState } from "react";
+import { useStore } from "zustand";
+import { cardKeys, preferences } from "../../device/preferences";
 import type { MachineView } from "../../link/registry";
 import { canBatchApprove } from "../../model/attention";
-import { baseName } from "../../model/format";
 import type { Card } from "../../protocol/wire";
-import { useOutbox } from "../hooks/state";
+import { useKeySet, useOutbox } from "../hooks/state";
 import { Sheet } from "../shell/Sheet";
-import { PreviewView } from "../text/PreviewView";
-import { decide, decisionOn } from "./CardView";
+import { Literal } from "../text/Literal";
+import { decide, unconfirmed } from "./answering";
+import { CardBody } from "./CardBody";
+import { Risk } from "./CardHead";
 import { useLayoutStable } from "./layout-stable";
+import { Origin } from "./Origin";
 
 interface Waiting {
   machine: MachineView;
   card: Card;
 }
 
-function Review({ chosen, onClose }: { chosen: Waiting[]; onClose(): void }) {
+interface ReviewProps {
+  listed: Waiting[];
+  eligible: Waiting[];
+  onClose(): void;
+}
+
+function Review({ listed, eligible, onClose }: ReviewProps) {
   const button = useRef<HTMLButtonElement>(null);
   const stable = useLayoutStable(button);
+  const leftOut = useKeySet();
+  const isWaiting = ({ id }: Card) => eligible.some(({ card }) => card.id === id);
+  const isChosen = (card: Card) => isWaiting(card) && !leftOut.keys.has(card.id);
+  const chosen = listed.filter(({ card }) => isChosen(card));
 
-  function approveAll() {
+  function approveChosen() {
     for (const { machine, card } of chosen) decide(machine, card, { approve: true });
     onClose();
   }
@@ -28,28 +42,37 @@ function Review({ chosen, onClose }: { chosen: Waiting[]; onClose(): void }) {
       ref={button}
       type="button"
       className="button primary grow"
-      disabled={!stable}
-      onClick={approveAll}
+      disabled={!stable || chosen.length === 0}
+      onClick={approveChosen}
     >
-      Approve these {chosen.length}
+      Approve {chosen.length} of {listed.length}
     </button>
   );
   return (
-    <Sheet title="Review before approving" onClose={onClose} footer={footer}>
+    <Sheet title="Review together" onClose={onClose} footer={footer}>
       <p className="hint">
-        None of these is rated destructive, but Pulse cannot see what a script or an unknown program does.
+        None is rated destructive, which does not make it harmless. Untick a call to leave it waiting.
       </p>
-      {chosen.map(({ machine, card }) => {
-        const cwd = machine.sessions.find(({ id }) => id === card.session)?.cwd ?? "";
-        return (
-          <div key={card.id} className="preview">
-            <p className="hint">
-              {card.tool} in {baseName(cwd)} on {machine.name}
-            </p>
-            <PreviewView preview={card.preview} text={card.preview.body.text} cwd={cwd} />
-          </div>
-        );
-      })}
+      <ul className="batch-list" aria-label="Calls">
+        {listed.map(({ machine, card }) => (
+          <li key={card.id} data-risk={card.risk} data-chosen={isChosen(card)}>
+            <label className="card-title">
+              <input
+                type="checkbox"
+                checked={isChosen(card)}
+                disabled={!isWaiting(card)}
+                onChange={() => leftOut.toggle(card.id)}
+              />
+              <span className="grow">
+                <Literal text={card.tool} />
+              </span>
+              {isWaiting(card) ? <Risk risk={card.risk} /> : <span className="tag">No longer waiting</span>}
+            </label>
+            <Origin machine={machine} session={card.session} subagent={card.subagent} />
+            <CardBody machine={machine} card={card} body={{ text: card.preview.body.text, complete: true }} />
+          </li>
+        ))}
+      </ul>
     </Sheet>
   );
 }
@@ -57,18 +80,23 @@ function Review({ chosen, onClose }: { chosen: Waiting[]; onClose(): void }) {
 /** The list is fixed when it opens, so a card that arrives later is never approved unseen. */
 export function BatchApproval({ waiting }: { waiting: Waiting[] }) {
   const entries = useOutbox();
-  const [chosen, setChosen] = useState<Waiting[] | null>(null);
+  const drafts = useStore(preferences);
+  const [listed, setListed] = useState<Waiting[] | null>(null);
+  // A note may be meant for either answer, so its card is answered by itself.
   const eligible = waiting.filter(
-    ({ machine, card }) => canBatchApprove(card) && !decisionOn(entries, machine, card),
+    ({ machine, card }) =>
+      canBatchApprove(card) &&
+      !unconfirmed(entries, machine, card) &&
+      !drafts[cardKeys(machine.id, card).note],
   );
   return (
     <>
       {eligible.length > 1 && (
-        <button type="button" className="quiet batch" onClick={() => setChosen(eligible)}>
-          Approve {eligible.length} not rated destructive
+        <button type="button" className="quiet" onClick={() => setListed(eligible)}>
+          Review {eligible.length} together
         </button>
       )}
-      {chosen && <Review chosen={chosen} onClose={() => setChosen(null)} />}
+      {listed && <Review listed={listed} eligible={eligible} onClose={() => setListed(null)} />}
     </>
   );
 }

@@ -1,11 +1,15 @@
 import { ShieldAlert } from "lucide-react";
+import type { MachineView } from "../../link/registry";
+import { relativeTo, withTilde } from "../../model/format";
 import type { Card } from "../../protocol/wire";
 import type { WholeText } from "../hooks/commands";
 import { Literal } from "../text/Literal";
 import { PreviewView } from "../text/PreviewView";
+import { Stakes } from "./Stakes";
 
 /** What approving the card would allow, and why it was asked. */
-export function CardBody({ card, body, cwd }: { card: Card; body: WholeText; cwd: string }) {
+export function CardBody({ machine, card, body }: { machine: MachineView; card: Card; body: WholeText }) {
+  const cwd = machine.sessions.find(({ id }) => id === card.session)?.cwd ?? "";
   return (
     <>
       {card.widens && (
@@ -16,6 +20,14 @@ export function CardBody({ card, body, cwd }: { card: Card; body: WholeText; cwd
           Approving lets the agent out of its sandbox, or allows more than this one call.
         </p>
       )}
+      {card.preview.format === "command" && card.cwd && card.cwd !== cwd && (
+        <p className="starts-in">
+          Starts in{" "}
+          <strong className="path">
+            <Literal text={withTilde(machine.info?.home, relativeTo(cwd, card.cwd))} />
+          </strong>
+        </p>
+      )}
       {card.kind !== "question" && <PreviewView preview={card.preview} text={body.text} cwd={cwd} />}
       {!body.complete && (
         <p className="callout">
@@ -23,7 +35,8 @@ export function CardBody({ card, body, cwd }: { card: Card; body: WholeText; cwd
             `Fetching all ${card.preview.body.size.toLocaleString("en")} characters before you decide.`}
         </p>
       )}
-      {card.kind === "tool" && card.reason && (
+      {card.stakes.length > 0 && <Stakes card={card} />}
+      {card.kind === "tool" && card.reason && card.stakes.length === 0 && (
         <p className="reason">
           <Literal text={card.reason} />
         </p>

@@ -10,13 +10,13 @@ import {
   TimerOff,
   TriangleAlert,
 } from "lucide-react";
-import { sessionHref } from "../../device/route";
 import type { MachineView } from "../../link/registry";
-import { ago, baseName, countdown, duration } from "../../model/format";
+import { ago, countdown, duration } from "../../model/format";
 import { plainWords } from "../../model/plain";
-import type { Card, Session } from "../../protocol/wire";
+import type { Card } from "../../protocol/wire";
 import { useTick } from "../hooks/state";
 import { Literal } from "../text/Literal";
+import { Origin } from "./Origin";
 
 const URGENT_SECONDS = 30;
 
@@ -25,6 +25,15 @@ const RISK_LABELS = {
   changing: [<PencilLine key="" />, "Changing"],
   destructive: [<TriangleAlert key="" />, "Destructive"],
 } as const;
+
+export function Risk({ risk }: Pick<Card, "risk">) {
+  const [icon, label] = RISK_LABELS[risk];
+  return (
+    <span className="risk">
+      {icon} {label}
+    </span>
+  );
+}
 
 function TimeLeft({ machine, until }: { machine: MachineView; until: number }) {
   useTick(1000);
@@ -68,28 +77,12 @@ function CardTime({
   return <TimeLeft machine={machine} until={expires_at} />;
 }
 
-export function CardHead({
-  machine,
-  session,
-  card,
-}: {
-  machine: MachineView;
-  session?: Session;
-  card: Card;
-}) {
-  const group = machine.info?.groups.find(({ id }) => id === session?.group);
-  const [icon, label] = RISK_LABELS[card.risk];
+export function CardHead({ machine, card }: { machine: MachineView; card: Card }) {
   return (
     <>
-      <div className="card-origin">
-        <a href={sessionHref(machine.id, card.session)}>
-          <strong>{baseName(group?.cwd ?? session?.cwd ?? "Session")}</strong> · {machine.name}
-          {group && ` · run ${group.sessions.indexOf(card.session) + 1}, ${session?.agent}`}
-          {card.subagent && ` · ${card.subagent}`}
-        </a>
-        {session?.demo && <span className="tag">Demo</span>}
+      <Origin machine={machine} session={card.session} subagent={card.subagent}>
         <CardTime machine={machine} card={card} />
-      </div>
+      </Origin>
       {card.said && (
         <details className="said">
           <summary>{plainWords(card.said)}</summary>
@@ -101,9 +94,7 @@ export function CardHead({
             <span>
               <Literal text={card.tool} />
             </span>
-            <span className="risk">
-              {icon} {label}
-            </span>
+            <Risk risk={card.risk} />
           </>
         )}
         {card.kind === "plan" && (

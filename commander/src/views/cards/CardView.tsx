@@ -1,90 +1,57 @@
-import { Check, Ellipsis, MessageSquarePlus, Monitor, X } from "lucide-react";
-import { useEffect, useRef, useState } from "react";
-import { registry } from "../../app";
-import type { OutboxEntry } from "../../link/outbox";
+import { Check, Ellipsis, MessageSquarePlus, X } from "lucide-react";
+import { useEffect, useId, useRef, useState } from "react";
 import type { MachineView } from "../../link/registry";
-import { answerText, isAnswered, type QuestionAnswer } from "../../model/answers";
+import { answerText, isAnswered } from "../../model/answers";
 import { needsConfirmation } from "../../model/attention";
 import { tooLong } from "../../model/limits";
 import type { Swipe } from "../../model/swipe";
-import type { Card, Decide } from "../../protocol/wire";
+import type { Card } from "../../protocol/wire";
 import { LimitNotice } from "../compose/LimitNotice";
 import { MicButton } from "../compose/MicButton";
 import { useWholeText } from "../hooks/commands";
-import { useOutbox, useVisible } from "../hooks/state";
+import { useVisible } from "../hooks/state";
 import { useVoice } from "../hooks/voice";
-import { Spinner } from "../shell/Empty";
-import { Literal } from "../text/Literal";
+import { AlwaysAllow, type Grant } from "./AlwaysAllow";
+import { type DecisionArgs, decide, useUnconfirmed } from "./answering";
 import { CardBody } from "./CardBody";
 import { CardHead } from "./CardHead";
 import { Confirm, useArmed } from "./Confirm";
+import { useDraft } from "./draft";
 import { useGestures } from "./gestures";
 import { useLayoutStable } from "./layout-stable";
+import { Elsewhere, Lapsed, Sending } from "./Progress";
 import { QuestionField } from "./Questions";
 
 const SEEN_MS = 3000;
-
-type DecisionArgs = Omit<Decide, "type" | "session" | "card" | "digest">;
-
-export const decisionOn = (entries: OutboxEntry[], machine: MachineView, card: Card) =>
-  entries.flatMap((entry) =>
-    entry.kind === "decide" && entry.machine === machine.id && entry.args.card === card.id
-      ? [entry.args]
-      : [],
-  )[0];
-
-export function decide(machine: MachineView, card: Card, decision: DecisionArgs): void {
-  if (decisionOn(registry.outbox.store.getState().entries, machine, card)) return;
-  const args = { session: card.session, card: card.id, digest: card.digest, ...decision };
-  registry.outbox.submit(machine.id, { kind: "decide", args });
-}
-
-/** Where the answer has got to. The outcome itself is never shown from here. */
-function Progress({ machine, card, sending }: { machine: MachineView; card: Card; sending?: DecisionArgs }) {
-  const answer = card.kind === "question" ? "answer" : (sending ?? card).approve ? "approval" : "denial";
-  if (card.status === "desk") {
-    return (
-      <p className="progress" role="status">
-        <Monitor /> Answer this on the laptop
-      </p>
-    );
-  }
-  return (
-    <p className="progress" role="status">
-      <Spinner />
-      <span>
-        <strong>{card.status === "sent" ? `Sent ${answer}` : `Sending ${answer}`}</strong>
-        {card.status === "sent" && <small>Waiting for the agent to confirm</small>}
-        {card.status !== "sent" && machine.status !== "live" && (
-          <small>Will be sent when {machine.name} reconnects</small>
-        )}
-      </span>
-    </p>
-  );
-}
 
 function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
   const session = machine.sessions.find(({ id }) => id === card.session);
   const { channel } = machine.link;
   const body = useWholeText(channel, card.session, card.preview.body, true);
-  const sending = decisionOn(useOutbox(), machine, card);
-  const [note, setNote] = useState<string | null>(null);
-  const [answers, setAnswers] = useState<Record<number, QuestionAnswer>>({});
+  const answer = useUnconfirmed(machine, card);
+  const { note, setNote, answers, setAnswer, refusal } = useDraft(machine, card);
+  const [isWriting, setWriting] = useState(false);
+  const noteHint = useId();
   const [showMore, setShowMore] = useState(false);
   const [armed, setArmed] = useArmed<DecisionArgs>();
-  const voice = useVoice(machine, note ?? "", setNote);
+  const voice = useVoice(machine, note, setNote);
   const controls = useRef<HTMLDivElement>(null);
   const stable = useLayoutStable(controls);
 
   const isQuestion = card.kind === "question";
+  const verb = isQuestion ? "Answer" : "Approve";
   const replies = card.questions.map((_, index) => answerText(answers[index]));
   const isFilledIn = card.questions.every((question, index) => isAnswered(question, replies[index] ?? ""));
-  const isAnswerable = card.status === "pending" && !sending;
+  const isPending = card.status === "pending";
+  const isAnswerable = isPending && (!answer || answer.hasExpired);
   const isReady = isAnswerable && stable;
-  const noteProblem = tooLong("note", note ?? "");
+  const noteProblem = tooLong("note", note);
+  const hasNote = isWriting || note !== "";
+  // With an approval the note travels as a message. An outdated laptop would drop it.
+  const canFollow = Boolean(session?.capabilities.message) && !machine.info?.isOutdated;
   const answerProblem = replies.map((reply) => tooLong("answer", reply)).find(Boolean);
   const canDeny = isReady && !noteProblem;
-  const canApprove = isReady && body.complete && isFilledIn && !answerProblem;
+  const canApprove = canDeny && body.complete && isFilledIn && !answerProblem;
 
   // Pushes wait for a moment to hear this. If it is lost, the cost is one needless notification.
   const isShown = useVisible() && machine.status === "live" && card.status !== "sent";
@@ -96,14 +63,14 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
   function submit(decision: DecisionArgs) {
     voice.cancel();
     setArmed(null);
-    decide(machine, card, decision);
+    decide(machine, card, { ...decision, note: canFollow || !decision.approve ? note.trim() : "" });
   }
-  function approve(always = false) {
-    const decision = { approve: true, always, answers: replies };
+  function approve(grant?: Grant) {
+    const decision = { approve: true, answers: replies, ...grant };
     if (needsConfirmation(card)) setArmed(decision);
     else submit(decision);
   }
-  const deny = (stop = false) => submit({ approve: false, note: note?.trim() ?? "", stop });
+  const deny = (stop = false) => submit({ approve: false, stop });
 
   function onSwipe(swipe: Swipe) {
     if (swipe === "deny" && canDeny) deny();
@@ -111,7 +78,7 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
   }
   function onLongPress() {
     navigator.vibrate?.(15);
-    setNote(note ?? "");
+    setWriting(true);
     voice.toggle();
   }
   const { dx, swipe, handlers } = useGestures(isReady && !isQuestion, onSwipe, onLongPress);
@@ -133,60 +100,75 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
         style={dx === 0 ? undefined : { translate: `${dx}px`, transition: "none" }}
         {...handlers}
       >
-        <CardHead machine={machine} session={session} card={card} />
-        <CardBody card={card} body={body} cwd={session?.cwd ?? ""} />
+        <CardHead machine={machine} card={card} />
+        <CardBody machine={machine} card={card} body={body} />
         {card.questions.map((question, index) => (
           <QuestionField
             key={index}
             question={question}
             answer={answers[index]}
             disabled={!isAnswerable}
-            onChange={(answer) => setAnswers({ ...answers, [index]: answer })}
+            onChange={(given) => setAnswer(index, given)}
           />
         ))}
-        {isAnswerable && note !== null && (
-          <div className="entry">
-            <textarea
-              aria-label="Note"
-              placeholder="Tell the agent what to do instead. Sent with Deny."
-              rows={2}
-              // biome-ignore lint/a11y/noAutofocus: the box appears because the user asked to write in it
-              autoFocus={voice.phase === "idle"}
-              value={note}
-              onChange={({ target }) => setNote(target.value)}
-            />
-            <MicButton voice={voice} />
+        {isAnswerable && hasNote && (
+          <div className="field">
+            <div className="entry">
+              <textarea
+                aria-label="Note"
+                aria-describedby={noteHint}
+                placeholder="A note for the agent"
+                rows={2}
+                // biome-ignore lint/a11y/noAutofocus: the box appears because the user asked to write in it
+                autoFocus={isWriting && voice.phase === "idle"}
+                value={note}
+                onFocus={() => setWriting(true)}
+                onChange={({ target }) => setNote(target.value)}
+              />
+              <MicButton voice={voice} />
+            </div>
+            <p id={noteHint} className="hint">
+              {canFollow
+                ? `With ${verb} it follows as a message. With Deny it is the reason.`
+                : `Sent only with Deny. This session cannot take a note with ${verb}.`}
+            </p>
           </div>
         )}
         {isAnswerable && <LimitNotice problem={noteProblem ?? answerProblem} />}
         {isAnswerable && showMore && (
           <div className="card-more">
-            {card.rule !== null && (
-              <div>
-                <code>
-                  <Literal text={card.rule} />
-                </code>
-                <button type="button" className="button" disabled={!canApprove} onClick={() => approve(true)}>
-                  Always allow
-                </button>
-              </div>
-            )}
-            <div>
-              <span>Deny this call and stop everything the session is running.</span>
+            <AlwaysAllow
+              machine={machine}
+              card={card}
+              enabled={canApprove}
+              locked={armed !== null}
+              onAllow={approve}
+            />
+            <div className="card-action">
+              <p className="hint">Denies this call, and stops everything that the session is running.</p>
               <button type="button" className="button" disabled={!canDeny} onClick={() => deny(true)}>
                 Deny and stop
               </button>
             </div>
           </div>
         )}
+        {isAnswerable && answer && <Lapsed machine={machine} answer={answer} kind={card.kind} />}
+        {isAnswerable && refusal && (
+          <p className="callout" data-tone="bad">
+            <strong>Your last answer was not applied.</strong> {refusal}
+          </p>
+        )}
         <div ref={controls} className="card-controls">
-          {!isAnswerable && <Progress machine={machine} card={card} sending={sending} />}
+          {!isPending && <Elsewhere card={card} />}
+          {isPending && answer && !answer.hasExpired && (
+            <Sending machine={machine} answer={answer} kind={card.kind} />
+          )}
           {isAnswerable && armed && (
-            <Confirm card={card} enabled={canApprove} always={armed.always} onConfirm={() => submit(armed)} />
+            <Confirm card={card} enabled={canApprove} grant={armed} onConfirm={() => submit(armed)} />
           )}
           {isAnswerable && !armed && (
             <div className="card-extras">
-              <button type="button" className="quiet" disabled={note !== null} onClick={() => setNote("")}>
+              <button type="button" className="quiet" disabled={hasNote} onClick={() => setWriting(true)}>
                 <MessageSquarePlus /> Add a note
               </button>
               <button
@@ -217,7 +199,7 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
                 disabled={!canApprove || armed !== null}
                 onClick={() => approve()}
               >
-                {isQuestion ? "Answer" : "Approve"}
+                {verb}
               </button>
             </div>
           )}

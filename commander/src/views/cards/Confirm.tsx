@@ -1,5 +1,6 @@
 import { useEffect, useRef, useState } from "react";
 import type { Card } from "../../protocol/wire";
+import type { Grant } from "./AlwaysAllow";
 import { useLayoutStable } from "./layout-stable";
 
 const ARMED_MS = 15_000;
@@ -15,25 +16,34 @@ export function useArmed<T>() {
   return [armed, setArmed] as const;
 }
 
+function warningFor({ risk, widens, stakes }: Card, { always, allow }: Grant): string {
+  if (allow) return `Allowed from now on, ${allow === "in_folder" ? "in this folder" : "everywhere"}.`;
+  if (always) return "Allowed from now on, in this session.";
+  if (risk !== "destructive") return "This grants extra access.";
+  if (stakes.length === 0 || widens) return "This may be irreversible.";
+  const covered = stakes.filter(({ undo }) => undo).length;
+  if (covered === stakes.length) return "Undo can bring it back.";
+  return covered > 0 ? "Undo covers only part of it." : "Undo cannot bring it back.";
+}
+
 interface ConfirmProps {
   card: Card;
   enabled: boolean;
-  always?: boolean;
+  grant?: Grant;
   onConfirm(): void;
 }
 
 /** The second step of an approval that needs one. It is in the row above `Approve`, out of reach of a double tap. */
-export function Confirm({ card, enabled, always, onConfirm }: ConfirmProps) {
+export function Confirm({ card, enabled, grant = {}, onConfirm }: ConfirmProps) {
   const row = useRef<HTMLDivElement>(null);
   const stable = useLayoutStable(row);
   const isDestructive = card.risk === "destructive";
-  const warning = isDestructive ? "This may be irreversible." : "This grants extra access.";
   return (
     <div ref={row} className="card-extras confirm">
       <button type="button" className="button danger" disabled={!enabled || !stable} onClick={onConfirm}>
         {isDestructive ? "Yes, run it" : "Yes, allow it"}
       </button>
-      <span role="alert">{always ? "Allowed now and from now on." : warning}</span>
+      <span role="alert">{warningFor(card, grant)}</span>
     </div>
   );
 }

@@ -1,10 +1,10 @@
 import { Monitor, SquareTerminal } from "lucide-react";
 import { sessionHref } from "../../device/route";
 import type { MachineView } from "../../link/registry";
-import { baseName } from "../../model/format";
 import type { Dialog, Session } from "../../protocol/wire";
 import { Literal } from "../text/Literal";
 import { Waited } from "./CardHead";
+import { Origin } from "./Origin";
 
 interface Props {
   machine: MachineView;
@@ -16,12 +16,9 @@ interface Props {
 export function DialogView({ machine, session, dialog }: Props) {
   return (
     <article className="card" data-risk="dialog" aria-label="Dialog" tabIndex={-1}>
-      <div className="card-origin">
-        <a href={sessionHref(machine.id, session.id)}>
-          <strong>{baseName(session.cwd)}</strong> · {machine.name}
-        </a>
+      <Origin machine={machine} session={session.id}>
         <Waited machine={machine} since={dialog.since} />
-      </div>
+      </Origin>
       <h3 className="card-title">
         <Monitor /> Needs you
       </h3>

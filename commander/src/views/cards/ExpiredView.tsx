@@ -1,17 +1,18 @@
 // A call that was denied because nobody answered, and the two ways on from there.
 import { type ReactNode, useRef } from "react";
-import { registry } from "../../app";
 import type { MachineView } from "../../link/registry";
 import { needsConfirmation } from "../../model/attention";
+import { completeCard } from "../../protocol/defaults";
 import type { Card, ExpiredCard, Session } from "../../protocol/wire";
 import { useQuery, useWholeText } from "../hooks/commands";
-import { useOutbox } from "../hooks/state";
-import { Spinner } from "../shell/Empty";
 import { Literal } from "../text/Literal";
+import { submitAnswer, useUnconfirmed } from "./answering";
 import { CardBody } from "./CardBody";
 import { CardHead } from "./CardHead";
 import { Confirm, useArmed } from "./Confirm";
 import { useLayoutStable } from "./layout-stable";
+import { Origin } from "./Origin";
+import { Lapsed, Sending } from "./Progress";
 
 interface Props {
   machine: MachineView;
@@ -29,19 +30,15 @@ function Frame({ machine, session, expired, card, children }: FrameProps) {
   const controls = useRef<HTMLDivElement>(null);
   const stable = useLayoutStable(controls);
   const [armed, setArmed] = useArmed<Card>();
-  const sending = useOutbox().find(
-    (entry) =>
-      (entry.kind === "continue" || entry.kind === "dismiss") &&
-      entry.machine === machine.id &&
-      entry.args.card === expired.id,
-  );
+  const answer = useUnconfirmed(machine, expired);
+  const sending = answer && !answer.hasExpired;
   const target = { session: session.id, card: expired.id };
   // A late answer to a question or a plan has nowhere to go, so the agent is told to ask again.
   const isCall = !card || card.kind === "tool";
 
   function approve({ digest }: Card) {
     setArmed(null);
-    registry.outbox.submit(machine.id, { kind: "continue", args: { ...target, digest } });
+    submitAnswer(machine, expired, { kind: "continue", args: { ...target, digest } });
   }
 
   return (
@@ -53,16 +50,9 @@ function Frame({ machine, session, expired, card, children }: FrameProps) {
       tabIndex={-1}
     >
       {children}
+      {answer?.hasExpired && <Lapsed machine={machine} answer={answer} />}
       <div ref={controls} className="card-controls">
-        {sending && (
-          <p className="progress" role="status">
-            <Spinner />
-            <span>
-              <strong>{sending.kind === "continue" ? "Sending approval" : "Dismissing"}</strong>
-              {machine.status !== "live" && <small>Will be sent when {machine.name} reconnects</small>}
-            </span>
-          </p>
-        )}
+        {sending && <Sending machine={machine} answer={answer} />}
         {!sending && armed && <Confirm card={armed} enabled={stable} onConfirm={() => approve(armed)} />}
         {!sending && !armed && (
           <p className="card-extras hint">
@@ -78,7 +68,7 @@ function Frame({ machine, session, expired, card, children }: FrameProps) {
               className="button"
               aria-keyshortcuts="D"
               disabled={!stable}
-              onClick={() => registry.outbox.submit(machine.id, { kind: "dismiss", args: target })}
+              onClick={() => submitAnswer(machine, expired, { kind: "dismiss", args: target })}
             >
               Dismiss
             </button>
@@ -103,8 +93,8 @@ function Fetched({ card, ...props }: Props & { card: Card }) {
   const body = useWholeText(machine.link.channel, session.id, card.preview.body, true);
   return (
     <Frame {...props} card={body.complete ? card : undefined}>
-      <CardHead machine={machine} session={session} card={card} />
-      <CardBody card={card} body={body} cwd={session.cwd} />
+      <CardHead machine={machine} card={card} />
+      <CardBody machine={machine} card={card} body={body} />
       {card.questions.map(({ text }, index) => (
         <p key={index} className="verbatim">
           {text}
@@ -117,10 +107,11 @@ function Fetched({ card, ...props }: Props & { card: Card }) {
 export function ExpiredView(props: Props) {
   const { machine, expired } = props;
   const { data: card, error } = useQuery(machine.link.channel, "card", { card: expired.id });
-  if (card) return <Fetched {...props} card={card} />;
+  if (card) return <Fetched {...props} card={completeCard(card)} />;
   const wait = machine.status === "live" ? "" : ` It loads when ${machine.name} reconnects.`;
   return (
     <Frame {...props}>
+      <Origin machine={machine} session={props.session.id} />
       <h3 className="card-title">
         <span>
           <Literal text={expired.tool} />

@@ -1,7 +1,7 @@
 import { groupHref } from "../../device/route";
 import type { MachineView } from "../../link/registry";
 import { isAtWork } from "../../model/attention";
-import { baseName } from "../../model/format";
+import { folderName } from "../../model/folders";
 import { membersOf, spending } from "../../model/group";
 
 export function Groups({ machines, selected }: { machines: MachineView[]; selected?: string }) {
@@ -29,7 +29,7 @@ export function Groups({ machines, selected }: { machines: MachineView[]; select
                 </span>
                 <span className="line where">
                   <span>
-                    {machine.name} · {baseName(group.cwd)} · {members.filter(isAtWork).length} of{" "}
+                    {machine.name} · {folderName(machine, group.cwd)} · {members.filter(isAtWork).length} of{" "}
                     {members.length} running
                   </span>
                 </span>

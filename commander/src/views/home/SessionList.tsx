@@ -5,6 +5,7 @@ import { useStore } from "zustand";
 import { createStore } from "zustand/vanilla";
 import type { MachineView } from "../../link/registry";
 import { isAtWork } from "../../model/attention";
+import { folderName } from "../../model/folders";
 import { count } from "../../model/format";
 import { byProject, byStatus, entriesOf, isFolded, matching, type Section } from "../../model/overview";
 import { usePreference, useTick } from "../hooks/state";
@@ -32,10 +33,11 @@ function Rows({ section: { title, kind, entries }, namesMachines, selected }: Ro
   return (
     <>
       <ul className="panel rows" aria-label={title}>
-        {shown.map(({ key, machine, ...entry }) => (
+        {shown.map(({ key, machine, folder, ...entry }) => (
           <SessionRow
             key={key}
             {...entry}
+            folderName={folderName(machine, folder)}
             link={machine.link}
             machineName={namesMachines ? machine.name : ""}
             isLive={machine.status === "live"}

@@ -3,7 +3,7 @@ import { memo } from "react";
 import { sessionHref } from "../../device/route";
 import type { MachineLink } from "../../link/machine";
 import { isAtWork } from "../../model/attention";
-import { ago, baseName, cost, titleOf } from "../../model/format";
+import { ago, cost, titleOf } from "../../model/format";
 import type { SectionKind } from "../../model/overview";
 import { plainWords } from "../../model/plain";
 import { remarksOn } from "../../model/progress";
@@ -33,7 +33,7 @@ interface Props {
   hasArchive: boolean;
   session: Session;
   kind: SectionKind;
-  folder: string;
+  folderName: string;
   now: number;
   selected: boolean;
 }
@@ -65,7 +65,7 @@ function ArchiveButton({ link, session, isLive }: Pick<Props, "link" | "session"
 }
 
 export const SessionRow = memo(function SessionRow(props: Props) {
-  const { link, machineName, isLive, hasArchive, session, kind, folder, now, selected } = props;
+  const { link, machineName, isLive, hasArchive, session, kind, folderName, now, selected } = props;
   const remarks = remarksOn(session, now, isLive);
   const outcome = kind === "review" || kind === "failed" ? session.last_task?.outcome : undefined;
   // "Idle" and "Ended" would not say how the task went.
@@ -90,7 +90,7 @@ export const SessionRow = memo(function SessionRow(props: Props) {
           <span className="when">{ago(now - session.updated_at)}</span>
         </span>
         <span className="line where">
-          <span>{[session.agent, baseName(folder), machineName].filter(Boolean).join(" · ")}</span>
+          <span>{[session.agent, folderName, machineName].filter(Boolean).join(" · ")}</span>
           {session.branch && (
             <span>
               <GitBranch /> {session.branch}

@@ -14,10 +14,11 @@ export function usePreference(key: string): [string, (value: string) => void] {
   return [useStore(preferences, (all) => all[key] ?? ""), (value) => remember(key, value)];
 }
 
-/** Renders again at this interval, for text that tells the time. */
-export function useTick(ms: number): void {
+/** Renders again at this interval, for text that tells the time. Null pauses it. */
+export function useTick(ms: number | null): void {
   const [, setTicks] = useState(0);
   useEffect(() => {
+    if (ms === null) return;
     const timer = setInterval(() => setTicks((ticks) => ticks + 1), ms);
     return () => clearInterval(timer);
   }, [ms]);

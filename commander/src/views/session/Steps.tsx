@@ -12,6 +12,7 @@ import {
   type LucideIcon,
   PencilLine,
   SquareTerminal,
+  Trash2,
   Wrench,
 } from "lucide-react";
 import type { ReactNode } from "react";
@@ -27,6 +28,7 @@ import { PreviewView } from "../text/PreviewView";
 import { DecisionLine } from "./DecisionLine";
 import { LongText } from "./LongText";
 import { useScope } from "./scope";
+import { UndoPassed } from "./UndoPassed";
 
 export interface Folding {
   open: boolean;
@@ -50,6 +52,7 @@ const MARKS = {
   denied: <Ban className="mark bad" role="img" aria-label="Not allowed" />,
   waiting: <Hand className="mark waiting" role="img" aria-label="Waiting for you" />,
   running: <Spinner />,
+  passed: <Trash2 className="mark" role="img" aria-label="Deletes or overwrites, not held" />,
 };
 
 interface StepProps extends Omit<Folding, "isPast"> {
@@ -86,6 +89,7 @@ export function ToolView({ item, isPast, ...folding }: Folding & { item: ToolIte
   const isRefused = decision !== undefined && decision.outcome !== "approved";
   const isLive = !isPast && !settled && !isRefused && isRunning(session) && machine.status === "live";
   const status = result?.status ?? (isLive ? (isHeld ? "waiting" : "running") : null);
+  const passed = isRefused || status === "denied" ? undefined : item.passed;
 
   return (
     <>
@@ -97,9 +101,20 @@ export function ToolView({ item, isPast, ...folding }: Folding & { item: ToolIte
             <Literal text={call.summary} />
           </code>
         }
-        mark={status && MARKS[status]}
+        mark={
+          <>
+            {passed && MARKS.passed}
+            {status && MARKS[status]}
+          </>
+        }
         {...folding}
       >
+        {passed && (
+          <div className="passed">
+            <DecisionLine decision={passed} />
+            {passed.turn !== null && !isPast && <UndoPassed turn={passed.turn} />}
+          </div>
+        )}
         <LongText start={call.preview.body}>
           {(text) => (
             <div className={call.preview.format === "command" ? "with-copy" : undefined}>
@@ -152,7 +167,12 @@ export function GroupView({ item, isPast, ...folding }: Folding & { item: GroupI
   }
   const names = new Set(steps.map((step) => (step.type === "tool" ? step.call.tool : "subagent")));
   const wentWrong = steps.some((step) => step.type === "tool" && step.result && step.result.status !== "ok");
-  const mark = wentWrong && MARKS.error;
+  const mark = (
+    <>
+      {steps.some((step) => step.type === "tool" && step.passed) && MARKS.passed}
+      {wentWrong && MARKS.error}
+    </>
+  );
   return (
     <Step
       Icon={Layers}

@@ -1,18 +1,23 @@
-import { KeyRound } from "lucide-react";
+import { ChevronRight, KeyRound } from "lucide-react";
 import { useState } from "react";
 import { sessionHref } from "../../device/route";
 import type { MachineView } from "../../link/registry";
-import { titleOf } from "../../model/format";
+import { gatherPassed } from "../../model/audit";
+import { folderName, projectOf } from "../../model/folders";
+import { count, titleOf } from "../../model/format";
 import type { AuditEntry } from "../../protocol/wire";
+import { FileSheets } from "../files/sheets";
 import { useQuery } from "../hooks/commands";
 import { DecisionLine } from "../session/DecisionLine";
+import { ScopeContext } from "../session/scope";
+import { UndoPassed } from "../session/UndoPassed";
 import { Awaiting, Empty } from "../shell/Empty";
 import { Literal } from "../text/Literal";
 import { MachinePicker } from "./MachinePicker";
 
 const WHEN = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
 
-function OutboxEntry({ machine, entry }: { machine: MachineView; entry: AuditEntry }) {
+function Entry({ machine, entry }: { machine: MachineView; entry: AuditEntry }) {
   const session = machine.sessions.find(({ id }) => id === entry.session);
   return (
     <li className="audit-entry">
@@ -32,9 +37,34 @@ function OutboxEntry({ machine, entry }: { machine: MachineView; entry: AuditEnt
       </p>
       {session && (
         <a className="hint" href={sessionHref(machine.id, session.id)}>
-          {titleOf(session)}
+          {titleOf(session)} · {folderName(machine, projectOf(machine, session))}
         </a>
       )}
+      {session && entry.outcome === "passed" && entry.turn !== null && (
+        <ScopeContext value={{ machine, session }}>
+          <FileSheets onLeave={() => location.assign(sessionHref(machine.id, session.id))}>
+            <UndoPassed turn={entry.turn} />
+          </FileSheets>
+        </ScopeContext>
+      )}
+    </li>
+  );
+}
+
+function PassedCalls({ machine, entries }: { machine: MachineView; entries: AuditEntry[] }) {
+  return (
+    <li>
+      <details className="passed-calls">
+        <summary>
+          <span className="grow">{count(entries.length, "call")} that the gate did not hold</span>
+          <ChevronRight className="chevron" />
+        </summary>
+        <ul className="rows" aria-label="Not held">
+          {entries.map((entry, index) => (
+            <Entry key={index} machine={machine} entry={entry} />
+          ))}
+        </ul>
+      </details>
     </li>
   );
 }
@@ -48,9 +78,13 @@ function Decisions({ machine, before }: { machine: MachineView; before: number |
   return (
     <>
       <ul className="panel rows" aria-label="Decisions">
-        {data.entries.map((entry) => (
-          <OutboxEntry key={entry.card} machine={machine} entry={entry} />
-        ))}
+        {gatherPassed(data.entries).map((row, index) =>
+          Array.isArray(row) ? (
+            <PassedCalls key={index} machine={machine} entries={row} />
+          ) : (
+            <Entry key={index} machine={machine} entry={row} />
+          ),
+        )}
       </ul>
       {data.next !== null && showOlder && <Decisions machine={machine} before={data.next} />}
       {data.next !== null && !showOlder && (

@@ -25,7 +25,10 @@ function Rules() {
   return (
     <section>
       <div className="section-head">
-        <h2>Always allowed</h2>
+        <h2>Allowed in this session</h2>
+        <a className="quiet" href="#/rules">
+          Lasting rules
+        </a>
       </div>
       <ul className="panel rows" aria-label="Always allowed">
         {session.rules.map(({ id, text }) => (

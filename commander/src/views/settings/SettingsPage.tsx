@@ -1,4 +1,4 @@
-import { Plus, ScrollText } from "lucide-react";
+import { ListChecks, Plus, ScrollText } from "lucide-react";
 import type { ReactNode } from "react";
 import { useStore } from "zustand";
 import { installOffer, isInstalled, isIos } from "../../device/platform";
@@ -74,6 +74,9 @@ export default function SettingsPage({ machines }: { machines: MachineView[] }) 
           ))}
           <a className="button" href="#/pair">
             <Plus /> Pair another machine
+          </a>
+          <a className="button" href="#/rules">
+            <ListChecks /> Rules
           </a>
           <a className="button" href="#/audit">
             <ScrollText /> Decision history

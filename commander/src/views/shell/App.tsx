@@ -17,6 +17,7 @@ import { Toasts } from "./Toasts";
 
 const GroupPage = lazy(() => import("../group/GroupPage"));
 const AuditPage = lazy(() => import("../settings/AuditPage"));
+const RulesPage = lazy(() => import("../settings/RulesPage"));
 const SessionPage = preloadable(() => import("../session/SessionPage"));
 const NewTaskPage = preloadable(() => import("../home/NewTaskPage"));
 const SettingsPage = preloadable(() => import("../settings/SettingsPage"));
@@ -35,6 +36,8 @@ function Page({ route, machines, wide }: { route: Route; machines: MachineView[]
       return <HomePage machines={machines} wide={wide} wanted={route.card} />;
     case "audit":
       return <AuditPage machines={machines} />;
+    case "rules":
+      return <RulesPage machines={machines} />;
     case "group":
       return <GroupPage machines={machines} route={route} />;
     case "pair":

@@ -13,6 +13,7 @@ const TITLES = {
   settings: "Settings",
   pair: "Pair a machine",
   audit: "Decisions",
+  rules: "Rules",
   group: "Group",
   session: "Session",
 };

@@ -1,0 +1,25 @@
+// Names a project's folder so that it cannot be taken for another.
+import type { Machine, Session } from "../protocol/wire";
+import { pathEnd, withTilde } from "./format";
+
+export interface Folders {
+  info: Pick<Machine, "groups" | "home"> | null;
+  sessions: Session[];
+}
+
+/** For a run of a group that is the repository, not the run's own worktree. */
+export const projectOf = ({ info }: Folders, session: Session): string =>
+  info?.groups.find(({ id }) => id === session.group)?.cwd ?? session.cwd;
+
+/** The folder with its parent, and with as many more as set it apart from the machine's other projects. */
+export function folderName(machine: Folders, folder: string): string {
+  const home = machine.info?.home;
+  const path = withTilde(home, folder);
+  const others = machine.sessions
+    .map((session) => withTilde(home, projectOf(machine, session)))
+    .filter((other) => other !== path);
+  for (let parts = 2; ; parts++) {
+    const name = pathEnd(path, parts);
+    if (name === path || !others.some((other) => other.endsWith(`/${name}`))) return name;
+  }
+}
