@@ -15,18 +15,16 @@ interface Reach {
   grant: Grant;
 }
 
-const LASTING = "until you remove it under Settings, Rules. The agent's own permissions still apply.";
-
 /** Narrowest first. */
 function reachesOf(machine: MachineView, { rule, offer }: Card): Reach[] {
   const reaches: Reach[] = [];
   if (rule !== null) {
-    const effect = "Approves this call, and the same again for as long as this session lasts.";
+    const effect = "Approves this call, and the same again until this session ends.";
     reaches.push({ name: "This session", rule, effect, grant: { always: true } });
   }
   if (offer) {
     const lasting = (where: string) =>
-      `Approves this call. The gate then lets this pass ${where}, ${LASTING}`;
+      `Approves this call, and lifts the gate for the same ${where}. The agent itself may still ask.`;
     reaches.push(
       {
         name: "This folder",
@@ -37,7 +35,7 @@ function reachesOf(machine: MachineView, { rule, offer }: Card): Reach[] {
       {
         name: "Everywhere",
         rule: offer.everywhere,
-        effect: lasting(`in every folder on ${machine.name}`),
+        effect: lasting(`anywhere on ${machine.name}`),
         grant: { allow: "everywhere" },
       },
     );

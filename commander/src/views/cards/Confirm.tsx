@@ -17,8 +17,8 @@ export function useArmed<T>() {
 }
 
 function warningFor({ risk, widens, stakes }: Card, { always, allow }: Grant): string {
-  if (allow) return `Allowed from now on, ${allow === "in_folder" ? "in this folder" : "everywhere"}.`;
-  if (always) return "Allowed from now on, in this session.";
+  if (allow) return allow === "in_folder" ? "Adds the rule for this folder." : "Adds the rule everywhere.";
+  if (always) return "Adds the rule for this session.";
   if (risk !== "destructive") return "This grants extra access.";
   if (stakes.length === 0 || widens) return "This may be irreversible.";
   const covered = stakes.filter(({ undo }) => undo).length;

@@ -92,19 +92,20 @@ export function EmergencyStop({ machines, route }: { machines: MachineView[]; ro
       .filter((session) => covers(session) && isClosedByStop(session))
       .map((session) => ({ machine, session })),
   );
-  const [warning, setWarning] = useState(false);
-  if (warning && closing.length === 0) setWarning(false);
+  /** The page on which the warning was raised. */
+  const [warning, setWarning] = useState<Route | null>(null);
+  if (warning && (warning !== route || closing.length === 0)) setWarning(null);
 
   function send(machine: MachineView, stop: OutboxCommand) {
     if (!isSending(machine, stop)) registry.outbox.submit(machine.id, stop);
     if (machine.status !== "live")
-      toast("plain", "Not stopped yet", `${machine.name} is not connected. The stop expires in a minute.`);
+      toast("bad", "Not stopped yet", `${machine.name} is not connected. The stop expires in a minute.`);
   }
 
   // A second stop is harsher than the first, so a bounce of the thumb must not count as one.
   function press(clicks: number) {
     if (clicks > 1) return;
-    setWarning(closing.length > 0);
+    setWarning(route);
     for (const machine of machines) {
       // Whatever else is at work does not wait for the warning to be read.
       const others = machine.sessions.filter(
@@ -116,7 +117,7 @@ export function EmergencyStop({ machines, route }: { machines: MachineView[]; ro
   }
 
   function confirm() {
-    setWarning(false);
+    setWarning(null);
     for (const machine of new Set(closing.map((each) => each.machine))) send(machine, command);
   }
 
@@ -134,7 +135,7 @@ export function EmergencyStop({ machines, route }: { machines: MachineView[]; ro
         {sending ? <Spinner /> : <OctagonX />}
         <span data-scope={scope}>Stop</span>
       </button>
-      {warning && <SecondStop closing={closing} onConfirm={confirm} onClose={() => setWarning(false)} />}
+      {warning && <SecondStop closing={closing} onConfirm={confirm} onClose={() => setWarning(null)} />}
     </>
   );
 }
