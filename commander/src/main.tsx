@@ -1,5 +1,6 @@
 import { createRoot } from "react-dom/client";
 import { pairWith, registry, relay } from "./app";
+import { watchBack } from "./device/back";
 import { watchInstallOffer } from "./device/platform";
 import { watchNotifications } from "./device/push";
 import { watchRoute } from "./device/route";
@@ -44,6 +45,7 @@ async function start(): Promise<void> {
     );
     return;
   }
+  watchBack();
   watchRoute(pairWith);
   watchConnectivity();
   watchNotifications(registry, relay);

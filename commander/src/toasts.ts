@@ -1,9 +1,9 @@
-// Short-lived messages. They float over the page, so that nothing under the thumb moves for them.
+// Short-lived messages. They stand in the header, where they cover no control.
 import { createStore } from "zustand/vanilla";
 
 const SHOWN = 3;
-/** A failure stays above later news for this long, and then gives way to it. */
-const FAILURE_ON_TOP_MS = 1200;
+/** Later news ends a failure, unless that is younger than this. */
+const FAILURE_STAYS_MS = 1200;
 const LIFETIME_MS = { good: 3500, plain: 3500, bad: 8000 };
 
 export interface Toast {
@@ -22,7 +22,7 @@ export function toast(tone: Toast["tone"], title: string, detail = ""): void {
   const id = ++lastId;
   const at = Date.now();
   const stays = (shown: Toast) =>
-    shown.tone !== "bad" || (tone !== "bad" && at - shown.at < FAILURE_ON_TOP_MS);
+    shown.tone !== "bad" || (tone !== "bad" && at - shown.at < FAILURE_STAYS_MS);
   toasts.setState(({ list }) => ({
     list: [...list.filter(stays), { id, at, tone, title, detail }].slice(-SHOWN),
   }));

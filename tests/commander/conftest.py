@@ -13,15 +13,22 @@ from support.proxy import Proxy
 
 @pytest.fixture
 async def new_phone(browser):
-    """Pairs a phone, whose uncaught errors and breaches of the CSP fail the test."""
+    """Pairs a phone, whose uncaught errors and breaches of the CSP fail the test.
+
+    `text_px` is the system's text size, which is 16 by default.
+    """
     faults = []
 
     def note_breach(message):
         if "Content Security Policy" in message.text:
             faults.append(message.text)
 
-    async def pair(laptop, **options):
+    async def pair(laptop, text_px=None, **options):
         page = await paired_page(browser, laptop, **{"device_scale_factor": 1, **options})
+        if text_px:
+            devtools = await page.context.new_cdp_session(page)
+            await devtools.send("Page.enable")
+            await devtools.send("Page.setFontSizes", {"fontSizes": {"standard": text_px}})
         page.context.on("weberror", lambda report: faults.append(report.error))
         page.context.on("console", note_breach)
         return page

@@ -148,9 +148,10 @@ async def test_a_digest_catches_up_and_low_data_mode_leaves_output_behind(new_ph
     await open_session(page)
     digest = page.get_by_role("region", name="Since you last looked")
     await digest.get_by_role("button", name="2 commands · 1 failure").click()
-    await expect(digest).to_contain_text("npm test: 3 tests failed")
+    details = page.get_by_role("dialog", name="Since you last looked")
+    await expect(details).to_contain_text("npm test: 3 tests failed")
     summarizer.ready.set()
-    await expect(digest).to_contain_text(
+    await expect(details).to_contain_text(
         "Summary by a local model (tiny), which may be wrongThe tests broke."
     )
     await audit(page)

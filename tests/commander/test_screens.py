@@ -1,13 +1,27 @@
 """Every screen, at every size, from the demo."""
 
 import pytest
+from commander.changes import close, end_turn, open_files, pick, rows, run, sheet
 from commander.gestures import swipe
 from playwright.async_api import expect
 
-from support.browser import audit, button, card, confirmed, conversation, open_session, open_tab, sessions
+from support.browser import (
+    audit,
+    button,
+    card,
+    confirmed,
+    conversation,
+    open_session,
+    open_start_page,
+    open_tab,
+    sessions,
+)
+from support.folders import sh
+from support.hook_player import HookPlayer
 
 SIZES = {
-    "small": {"viewport": {"width": 360, "height": 740}, "color_scheme": "light"},
+    "small": {"viewport": {"width": 320, "height": 568}, "color_scheme": "light"},
+    "large text": {"viewport": {"width": 320, "height": 568}, "color_scheme": "dark", "text_px": 24},
     "phone": {"viewport": {"width": 390, "height": 844}, "color_scheme": "dark"},
     "landscape": {"viewport": {"width": 844, "height": 390}, "color_scheme": "light"},
     "desktop": {
@@ -43,7 +57,7 @@ async def test_the_demo_from_end_to_end(new_phone, laptop, size):
         await page.keyboard.press("j")
         await page.keyboard.press("a")
     else:
-        await swipe(edit, 185)
+        await swipe(edit, 150 if page.viewport_size["width"] < 390 else 185)
     await expect(card(page, "npm test")).to_be_visible()
 
     await open_session(page, "rate limiting")
@@ -74,6 +88,55 @@ async def test_the_demo_from_end_to_end(new_phone, laptop, size):
     await page.goto(f"{laptop.url}/#/settings")
     await expect(button(page, "Unpair")).to_be_visible()
     await audit(page)
+
+
+@pytest.mark.parametrize("size", ["small", "large text"])
+async def test_the_screens_that_the_demo_does_not_reach(new_phone, laptop, size):
+    sh(laptop.project, "seq 30 > a.txt; seq 9 > b.txt; git init -q; git add .; git commit -qm Start")
+    page = await new_phone(laptop, reduced_motion="reduce", **SIZES[size])
+    agent = await HookPlayer(laptop).prompt("Tidy the project")
+    await run(agent, "sed -i 3d a.txt; rm b.txt")
+    await end_turn(agent)
+    laptop.client.command("gate", level="risky")
+
+    async def see(what):
+        await expect(what).to_be_visible()
+        await audit(page)
+
+    await open_session(page)
+    await see(button(page, "Review"))
+    await button(page, "Review").click()
+    await see(rows(page, "Changed files").first)
+    await pick(page, "a.txt")
+    await sheet(page).locator(".commentable").first.click()
+    await see(page.get_by_role("textbox", name="Comment on line"))
+    for _ in range(2):
+        await close(page)
+    await button(page, "Undo").click()
+    await see(button(page, "Undo 2 files"))
+    await close(page)
+    await open_files(page, "Project")
+    await see(page.get_by_role("button", name="a.txt"))
+
+    await open_start_page(page)
+    await agent.prompt("Go on")
+    first, _ = [await agent.ask("Bash", command=each) for each in ("npm test", "git push origin main")]
+    await button(page, "Review 2 together").click()
+    await see(button(page, "Approve 2 of 2"))
+    await close(page)
+    for name in ("Add a note", "More"):
+        await button(card(page).first, name).click()
+    await button(page, "Always allow").scroll_into_view_if_needed()
+    await see(button(page, "Always allow"))
+    await button(page, "Always allow").click()
+    await first.decision()
+    await agent.finish(first)
+    await confirmed(page, "Approved")
+
+    pages = {"new": "Side by side", "audit": "npm test", "pair": "Scan the code"}
+    for place, words in pages.items():
+        await page.goto(f"{laptop.url}/#/{place}")
+        await see(page.get_by_role("main").get_by_text(words))
 
 
 async def test_keyboard_shortcuts_act_only_on_the_focused_card(new_phone, laptop, agent):

@@ -28,7 +28,7 @@ AXE = ROOT / "commander" / "node_modules" / "axe-core" / "axe.min.js"
 _FINDINGS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
     .filter(({ impact }) => impact === "serious" || impact === "critical")
     .map(({ id, nodes }) => [id, nodes.map(({ html, failureSummary }) => html + failureSummary)])"""
-_TOO_WIDE = """() => [document.documentElement, ...document.querySelectorAll(".app, .scroll, .sheet-body")]
+_TOO_WIDE = """() => [...document.querySelectorAll("html, .app, .scroll, .sheet-body, .button, .quiet")]
     .filter((element) => element.scrollWidth > element.clientWidth).map((element) => element.className)"""
 _SET_HIDDEN = """(hidden) => {
     Object.defineProperty(document, "hidden", { value: hidden, configurable: true });

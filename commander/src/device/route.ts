@@ -32,7 +32,7 @@ export const route = createStore<Route>(() => parseRoute(location.hash));
 
 /** Goes there without leaving the present page in the history. */
 export function redirect(href: string): void {
-  history.replaceState(null, "", href === "#/" ? location.pathname : href);
+  history.replaceState(history.state, "", href === "#/" ? location.pathname : href);
   route.setState(parseRoute(href), true);
 }
 

@@ -65,7 +65,7 @@ function Expired({ machine, at }: { machine: MachineView; at: number }) {
   );
 }
 
-function CardTime({
+export function CardTime({
   machine,
   card: { status, created_at, expires_at },
 }: {

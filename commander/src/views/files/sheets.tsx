@@ -8,7 +8,7 @@ import type { ChangedFile } from "../../protocol/wire";
 import { useScope } from "../session/scope";
 import { Boundary } from "../shell/Boundary";
 import { Empty } from "../shell/Empty";
-import { Sheet, Stacked } from "../shell/Sheet";
+import { Sheet, SheetBanner } from "../shell/Sheet";
 import "../../styles/review.css";
 import "../../styles/viewer.css";
 
@@ -95,11 +95,11 @@ export function FileSheets({ until = null, onLeave, children }: Props) {
           </Sheet>
         );
         return (
-          <Stacked key={index} value={{ isCovered: index < views.length - 1, banner }}>
+          <SheetBanner key={index} value={banner}>
             <Boundary loading={null} failed={failed}>
               <SheetFor view={view} onClose={close} />
             </Boundary>
-          </Stacked>
+          </SheetBanner>
         );
       })}
     </SheetsContext>

@@ -1,5 +1,5 @@
 // What happened since the user last looked.
-import { ChevronDown, X } from "lucide-react";
+import { Eye, X } from "lucide-react";
 import { type ReactNode, useEffect, useMemo, useState } from "react";
 import { useStore } from "zustand";
 import { Reading } from "../../link/reading";
@@ -10,8 +10,12 @@ import { OperationMark, UncertainMark } from "../files/OperationMark";
 import { useSheets } from "../files/sheets";
 import { useQuery } from "../hooks/commands";
 import { useTick, useVisible } from "../hooks/state";
+import { Sheet } from "../shell/Sheet";
 import { Literal } from "../text/Literal";
+import { Chip } from "./Chip";
 import { useScope } from "./scope";
+
+const TITLE = "Since you last looked";
 
 function activityCounts({ file_count, command_count, failure_count, decision_count }: Digest): string[] {
   const counts = {
@@ -50,7 +54,7 @@ function Details({ digest }: { digest: Digest }) {
     ));
 
   return (
-    <dl tabIndex={0}>
+    <dl className="digest">
       <dt>What it needs</dt>
       <dd>{digest.needs}</dd>
       <Part title="Failures" total={digest.failure_count}>
@@ -108,28 +112,23 @@ export function CatchUp({ shown }: { shown: boolean }) {
     return () => looking.abort();
   }, [reading, isLooking]);
 
+  if (open && !digest) setOpen(false);
   if (!shown || !digest) return null;
+  const counts = [...activityCounts(digest), cost(digest)].join(" · ");
   return (
-    <section className="catch-up" aria-label="Since you last looked">
-      <div className="line">
-        <button type="button" className="catch-up-head" aria-expanded={open} onClick={() => setOpen(!open)}>
-          <span>
-            <strong>Since you last looked, {ago(link.channel.now() - digest.since)}</strong>
-            <br />
-            {[...activityCounts(digest), cost(digest)].join(" · ")}
-          </span>
-          <ChevronDown />
-        </button>
-        <button
-          type="button"
-          className="icon"
-          aria-label="Hide this summary"
-          onClick={() => reading.dismiss()}
-        >
-          <X />
-        </button>
-      </div>
-      {open && <Details key={digest.after} digest={digest} />}
+    <section className="catch-up" aria-label={TITLE}>
+      <Chip icon={<Eye />} title={TITLE} detail={counts} onOpen={() => setOpen(true)} />
+      <button type="button" className="icon" aria-label="Hide this summary" onClick={() => reading.dismiss()}>
+        <X />
+      </button>
+      {open && (
+        <Sheet title={TITLE} onClose={() => setOpen(false)}>
+          <p className="hint">
+            You last looked {ago(link.channel.now() - digest.since)}. {counts}
+          </p>
+          <Details key={digest.after} digest={digest} />
+        </Sheet>
+      )}
     </section>
   );
 }

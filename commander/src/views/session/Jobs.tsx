@@ -1,5 +1,5 @@
 // The commands and schedules that go on between the session's turns.
-import { Activity, CalendarClock, ChevronRight } from "lucide-react";
+import { Activity, CalendarClock } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import { LOW_DATA } from "../../device/preferences";
 import { ago } from "../../model/format";
@@ -14,6 +14,7 @@ import { usePreference, useTick, useVisible } from "../hooks/state";
 import { Spinner } from "../shell/Empty";
 import { Sheet } from "../shell/Sheet";
 import { Literal } from "../text/Literal";
+import { Chip } from "./Chip";
 import { useScope } from "./scope";
 
 const POLL_MS = 2000;
@@ -128,15 +129,12 @@ export function Jobs() {
   return (
     <>
       {jobs.length > 0 && (
-        <button type="button" className="jobs" aria-haspopup="dialog" onClick={() => setOpen(true)}>
-          <Activity />
-          <strong>
-            {machine.status !== "live" && "Last known: "}
-            {jobsText(jobs)}
-          </strong>
-          <span>{jobs.length === 1 && jobs[0]?.text}</span>
-          <ChevronRight />
-        </button>
+        <Chip
+          icon={<Activity />}
+          title={(machine.status === "live" ? "" : "Last known: ") + jobsText(jobs)}
+          detail={jobs.length === 1 ? jobs[0]?.text : undefined}
+          onOpen={() => setOpen(true)}
+        />
       )}
       {open && (
         <Sheet title="Background jobs" tall onClose={() => setOpen(false)}>

@@ -122,24 +122,28 @@ function OpenSession({ tab }: { tab: Tab }) {
     <FileSheets until={travelling ? until : null} onLeave={showChat}>
       <div className="session">
         <div className="session-body">
-          <Toolbar
-            tab={tab}
-            usage={travelling ? moment.data?.usage : session.usage}
-            travelling={travelling}
-            onSearch={() => setSearching(true)}
-            onTravel={travelling ? showLatest : travel}
-          />
+          <div className="bars">
+            <Toolbar
+              tab={tab}
+              usage={travelling ? moment.data?.usage : session.usage}
+              travelling={travelling}
+              onSearch={() => setSearching(true)}
+              onTravel={travelling ? showLatest : travel}
+            />
+            <div className="chips">
+              {/* A long digest keeps the laptop busy, so the conversation goes first. */}
+              {loaded && <CatchUp shown={tab === "chat" && !travelling} />}
+              {tab === "chat" && !travelling && <Jobs />}
+              {tab === "chat" && !travelling && <Todos todos={session.todos} />}
+            </div>
+          </div>
           {/* Of a pause, the task's summary and the tray say the same. */}
           {session.detail && !session.pause && !travelling && (
-            <p className="callout strip" data-tone={session.state === "failed" ? "bad" : undefined}>
-              {session.detail}
-            </p>
+            <details className="callout strip" data-tone={session.state === "failed" ? "bad" : undefined}>
+              <summary>{session.detail}</summary>
+            </details>
           )}
           {!travelling && <Stall />}
-          {/* A long digest keeps the laptop busy, so the conversation goes first. */}
-          {loaded && <CatchUp shown={tab === "chat" && !travelling} />}
-          {tab === "chat" && !travelling && <Todos todos={session.todos} />}
-          {tab === "chat" && !travelling && <Jobs />}
           {tab === "chat" && <Conversation feed={feed} until={until} target={target} onLatest={showLatest} />}
           {tab === "files" && (
             <Boundary

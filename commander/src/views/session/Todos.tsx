@@ -1,5 +1,8 @@
-import { ChevronDown, Circle, CircleCheck, CircleDot } from "lucide-react";
+import { Circle, CircleCheck, CircleDot } from "lucide-react";
+import { useState } from "react";
 import type { Todo } from "../../protocol/wire";
+import { Sheet } from "../shell/Sheet";
+import { Chip } from "./Chip";
 
 const MARKS = {
   pending: <Circle role="img" aria-label="To do" />,
@@ -8,28 +11,30 @@ const MARKS = {
 };
 
 export function Todos({ todos }: { todos: Todo[] }) {
+  const [open, setOpen] = useState(false);
   if (todos.length === 0) return null;
   const done = todos.filter(({ status }) => status === "completed").length;
   const current =
     todos.find(({ status }) => status === "in_progress") ?? todos.find(({ status }) => status === "pending");
   return (
-    <details className="todos">
-      <summary>
-        <progress value={done} max={todos.length} aria-label="To-do list" />
-        <strong>
-          {done} of {todos.length}
-        </strong>
-        <span>{current?.text ?? "All done"}</span>
-        <ChevronDown />
-      </summary>
-      {/* biome-ignore lint/a11y/noNoninteractiveTabindex: a keyboard must be able to scroll it */}
-      <ul aria-label="To-do list" tabIndex={0}>
-        {todos.map(({ id, text, status }) => (
-          <li key={id} data-status={status}>
-            {MARKS[status]} {text}
-          </li>
-        ))}
-      </ul>
-    </details>
+    <>
+      <Chip
+        icon={<progress value={done} max={todos.length} aria-label="To-do list" />}
+        title={`${done} of ${todos.length}`}
+        detail={current?.text ?? "All done"}
+        onOpen={() => setOpen(true)}
+      />
+      {open && (
+        <Sheet title="To-do list" onClose={() => setOpen(false)}>
+          <ul className="todos" aria-label="To-do list">
+            {todos.map(({ id, text, status }) => (
+              <li key={id} data-status={status}>
+                {MARKS[status]} {text}
+              </li>
+            ))}
+          </ul>
+        </Sheet>
+      )}
+    </>
   );
 }

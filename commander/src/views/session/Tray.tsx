@@ -1,14 +1,18 @@
 // What the open session waits for, above the message box.
-import { Hourglass } from "lucide-react";
+import { ChevronDown, ChevronUp, Hand, Hourglass } from "lucide-react";
+import { useState } from "react";
 import { duration } from "../../model/format";
 import { pauseText } from "../../model/progress";
+import { cardSubject } from "../../model/receipts";
 import type { Pause } from "../../protocol/wire";
+import { CardTime } from "../cards/CardHead";
 import { CardView } from "../cards/CardView";
 import { DialogView } from "../cards/DialogView";
 import { ExpiredView } from "../cards/ExpiredView";
 import { useCommand } from "../hooks/commands";
 import { useTick } from "../hooks/state";
 import { Spinner } from "../shell/Empty";
+import { Literal } from "../text/Literal";
 import { useScope } from "./scope";
 
 function PauseView({ pause }: { pause: Pause }) {
@@ -48,19 +52,55 @@ export function Tray() {
   const { machine, session } = useScope();
   const { dialog, expired, pause } = session;
   const cards = machine.cards.filter((card) => card.session === session.id);
-  if (cards.length + expired.length === 0 && !dialog && !pause) return null;
+  const [folded, setFolded] = useState(false);
+  const subjects = [
+    ...cards.map(cardSubject),
+    ...(dialog ? [dialog.text] : []),
+    ...expired.map(({ summary }) => `Expired: ${summary}`),
+    ...(pause ? ["Paused by a usage limit"] : []),
+  ];
+  if (subjects[0] === undefined) {
+    if (folded) setFolded(false);
+    return null;
+  }
+  const timed = cards.find(({ expires_at }) => expires_at !== null);
   return (
-    <section className="scroll tray" aria-label="Waiting for you">
-      <div className="cards">
-        {cards.map((card) => (
-          <CardView key={card.id} machine={machine} card={card} />
-        ))}
-        {dialog && <DialogView machine={machine} session={session} dialog={dialog} />}
-        {expired.map((each) => (
-          <ExpiredView key={each.id} machine={machine} session={session} expired={each} />
-        ))}
-        {pause && <PauseView pause={pause} />}
-      </div>
+    <section className="tray" data-folded={folded} aria-label="Waiting for you">
+      <button
+        type="button"
+        className="tray-handle"
+        aria-expanded={!folded}
+        onClick={() => setFolded(!folded)}
+      >
+        {folded ? (
+          <>
+            <Hand /> <strong>{subjects.length} waiting</strong>{" "}
+            <span className="subject">
+              <Literal text={subjects[0]} />
+            </span>
+            {timed && <CardTime machine={machine} card={timed} />}
+            <ChevronUp />
+          </>
+        ) : (
+          <>
+            <ChevronDown /> {subjects.length > 1 ? `Fold ${subjects.length} cards` : "Fold the card"}
+          </>
+        )}
+      </button>
+      {!folded && (
+        <div className="scroll">
+          <div className="cards">
+            {cards.map((card) => (
+              <CardView key={card.id} machine={machine} card={card} />
+            ))}
+            {dialog && <DialogView machine={machine} session={session} dialog={dialog} />}
+            {expired.map((each) => (
+              <ExpiredView key={each.id} machine={machine} session={session} expired={each} />
+            ))}
+            {pause && <PauseView pause={pause} />}
+          </div>
+        </div>
+      )}
     </section>
   );
 }

@@ -13,7 +13,6 @@ import { Boundary } from "./Boundary";
 import { Empty, Loading } from "./Empty";
 import { Header } from "./Header";
 import { preloadable } from "./preloadable";
-import { Toasts } from "./Toasts";
 
 const GroupPage = lazy(() => import("../group/GroupPage"));
 const AuditPage = lazy(() => import("../settings/AuditPage"));
@@ -95,7 +94,6 @@ export function App() {
           </button>
         </aside>
       )}
-      <Toasts />
     </div>
   );
 }

@@ -6,6 +6,7 @@ import { needs } from "../../model/attention";
 import { titleOf } from "../../model/format";
 import { Connection } from "./Connection";
 import { EmergencyStop } from "./EmergencyStop";
+import { Toasts } from "./Toasts";
 
 const TITLES = {
   home: "Pulse",
@@ -50,6 +51,7 @@ export function Header({ route, machines }: { route: Route; machines: MachineVie
         <Connection machines={inScope} />
       </div>
       {stoppable.length > 0 && <EmergencyStop machines={stoppable} route={route} />}
+      <Toasts />
     </header>
   );
 }

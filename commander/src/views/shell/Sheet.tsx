@@ -1,6 +1,7 @@
 import { X } from "lucide-react";
 import { createContext, type ReactNode, useContext, useEffect, useEffectEvent, useRef } from "react";
 import { createPortal } from "react-dom";
+import { closeOnBack } from "../../device/back";
 
 interface Props {
   title: string;
@@ -12,35 +13,44 @@ interface Props {
   bare?: boolean;
 }
 
-/** For a sheet in a stack. One that another covers keeps its place until that closes. */
-export const Stacked = createContext<{ isCovered: boolean; banner?: ReactNode }>({ isCovered: false });
+/** Stands under the title of each sheet inside it. */
+export const SheetBanner = createContext<ReactNode>(null);
 
-let openSheets = 0;
+const openSheets = new Set<HTMLElement>();
+
+/** A sheet that another covers keeps its place, out of sight, until that closes. */
+function coverAllButTop(): void {
+  const top = [...openSheets].at(-1);
+  document.querySelector("main")?.toggleAttribute("inert", top !== undefined);
+  for (const layer of openSheets) {
+    layer.inert = layer !== top;
+    layer.ariaHidden = layer === top ? null : "true";
+  }
+}
 
 /** Not a modal `<dialog>`, which would put the emergency stop out of reach. */
 export function Sheet({ title, onClose, children, footer, tall = false, bare = false }: Props) {
   const panel = useRef<HTMLDivElement>(null);
-  const { isCovered, banner } = useContext(Stacked);
-  const close = useEffectEvent(() => isCovered || onClose());
+  const banner = useContext(SheetBanner);
+  const close = useEffectEvent(onClose);
 
   useEffect(() => {
     const opener = document.activeElement as HTMLElement | null;
-    const page = document.querySelector("main");
-    const onKeyDown = (event: KeyboardEvent) => event.key === "Escape" && close();
-    openSheets += 1;
-    page?.toggleAttribute("inert", true);
+    const layer = panel.current?.parentElement as HTMLElement;
+    const release = closeOnBack(() => close());
+    openSheets.add(layer);
+    coverAllButTop();
     (panel.current?.querySelector<HTMLElement>("input:not([type=checkbox])") ?? panel.current)?.focus();
-    addEventListener("keydown", onKeyDown);
     return () => {
-      removeEventListener("keydown", onKeyDown);
-      openSheets -= 1;
-      page?.toggleAttribute("inert", openSheets > 0);
+      release();
+      openSheets.delete(layer);
+      coverAllButTop();
       opener?.focus();
     };
   }, []);
 
   return createPortal(
-    <div className="sheet-layer" inert={isCovered} aria-hidden={isCovered || undefined}>
+    <div className="sheet-layer">
       <div className="scrim" aria-hidden="true" onClick={onClose} />
       <div ref={panel} className="sheet" data-tall={tall} role="dialog" aria-label={title} tabIndex={-1}>
         <div className="sheet-head">
@@ -61,6 +71,6 @@ export function Sheet({ title, onClose, children, footer, tall = false, bare = f
         {footer && <div className="sheet-foot">{footer}</div>}
       </div>
     </div>,
-    document.getElementById("app") as HTMLElement,
+    document.querySelector(".app") as HTMLElement,
   );
 }
