@@ -23,7 +23,7 @@ class Stopped(Exception):
 class Actor:
     def __init__(self, paths: Paths, folder: Path, pace: float) -> None:
         self.session = f"demo-{uuid.uuid4().hex[:8]}"
-        self.project = folder / "lighthouse"
+        self.project = folder / "acme" / "lighthouse"
         self._paths = paths
         self._transcript = folder / "transcript.jsonl"
         self._pace = pace

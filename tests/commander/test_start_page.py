@@ -58,7 +58,7 @@ async def test_the_morning_is_sorted_by_what_needs_the_user(new_phone, scratch, 
         ["Needs you", "Blocked", "Failed", "Ready to review", "Working", "Earlier"]
     )
     await expect(section(page, "Blocked")).to_have_text(
-        [re.compile("Clean the build.*claude · project.*could not remove.*Expired: rm -rf build")]
+        [re.compile("Clean the build.*claude · pulse-.*/project.*could not remove.*Expired: rm -rf build")]
     )
     await expect(section(page, "Failed")).to_contain_text(["Migrate the database"])
     await expect(section(page, "Ready to review").last).to_contain_text(re.compile("212 tests pass.*Done"))
@@ -98,7 +98,9 @@ async def test_sessions_are_searched_and_grouped_by_project(new_phone, laptop, a
 
     await button(page, "Group by project").click()
     await page.reload()
-    await expect(headings(page)).to_have_text(["Needs you 1", "project 1", "blog 1", "shop 1"])
+    await expect(headings(page)).to_have_text(
+        ["Needs you 1", *(f"{laptop.root.name}/{name} 1" for name in ("project", "blog", "shop"))]
+    )
     await audit(page)
 
 

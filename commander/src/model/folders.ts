@@ -11,13 +11,15 @@ export interface Folders {
 export const projectOf = ({ info }: Folders, session: Session): string =>
   info?.groups.find(({ id }) => id === session.group)?.cwd ?? session.cwd;
 
-/** The folder with its parent, and with as many more as set it apart from the machine's other projects. */
-export function folderName(machine: Folders, folder: string): string {
+/** The folder with its parent, and with as many more as set it apart. By default, from the machine's projects. */
+export function folderName(
+  machine: Folders,
+  folder: string,
+  among = machine.sessions.map((session) => projectOf(machine, session)),
+): string {
   const home = machine.info?.home;
   const path = withTilde(home, folder);
-  const others = machine.sessions
-    .map((session) => withTilde(home, projectOf(machine, session)))
-    .filter((other) => other !== path);
+  const others = among.filter((other) => other !== folder).map((other) => withTilde(home, other));
   for (let parts = 2; ; parts++) {
     const name = pathEnd(path, parts);
     if (name === path || !others.some((other) => other.endsWith(`/${name}`))) return name;

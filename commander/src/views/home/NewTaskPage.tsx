@@ -2,6 +2,7 @@ import { type FormEvent, useId, useState } from "react";
 import { FAN_DRAFT, NEW_TASK_DRAFT } from "../../device/preferences";
 import { sessionHref } from "../../device/route";
 import type { MachineView } from "../../link/registry";
+import { folderName } from "../../model/folders";
 import { ago, baseName, withTilde } from "../../model/format";
 import { type FanPlan, firstPlan, tasksOf } from "../../model/group";
 import { tooLong } from "../../model/limits";
@@ -98,7 +99,10 @@ function TaskForm({ machine }: { machine: MachineView }) {
     usual.find((folder) => folder === lastFolder) ??
     usual[0];
   const agent = (places.agents.find(({ value }) => value === lastAgent) ?? places.agents[0])?.value;
-  const folders = places.folders.map((value) => ({ value, label: withTilde(machine.info?.home, value) }));
+  const folders = places.folders.map((value) => ({
+    value,
+    label: folderName(machine, value, places.folders),
+  }));
 
   const fan: FanPlan | null = fanDraft ? JSON.parse(fanDraft) : null;
   const setFan = (plan: FanPlan | null) => setFanDraft(plan ? JSON.stringify(plan) : "");
