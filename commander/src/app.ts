@@ -66,7 +66,10 @@ export const registry: MachineRegistry = new MachineRegistry(
     refused(entry, reason) {
       if (entry.kind === "decide") noteRefusal(entry.machine, entry.args, reason);
       const isShownInPlace = ["start", "fan"].includes(entry.kind) && route.getState().page === "new";
-      if (!isShownInPlace) toast("bad", REFUSALS[entry.kind], reason);
+      // The laptop adds a rule after it has approved the call, so only that part is sure to have failed.
+      const title =
+        entry.kind === "decide" && entry.args.allow ? "The rule was not added" : REFUSALS[entry.kind];
+      if (!isShownInPlace) toast("bad", title, reason);
     },
   },
 );

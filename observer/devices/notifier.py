@@ -6,7 +6,6 @@ pushed while the user is at the desk.
 """
 
 import asyncio
-import os
 from dataclasses import dataclass
 from typing import Literal
 from weakref import WeakKeyDictionary
@@ -60,6 +59,12 @@ def _delay(session: Session, item: _Unsent) -> float:
     """Background work gets a while to finish, so that a short job costs one push and not two."""
     is_unfinished = item.event.type == "turn_end" and item.event.outcome == "background"
     return BACKGROUND_SECONDS if is_unfinished and session.private.jobs else CONFIRM_SECONDS
+
+
+def _place(session: Session) -> str:
+    """The folder with its parent, since `acme/app` and `beta/app` have one name."""
+    folder, branch = "/".join(session.view.cwd.split("/")[-2:]), session.view.branch
+    return one_line(f"{folder} ({branch})" if branch else folder, 80)
 
 
 def _count_waiting(session: Session) -> int:
@@ -205,7 +210,7 @@ class Notifier:
         self._announce(message)
 
     def _message(self, kind: Kind, session: Session | None, title: str, words: str, tag: str) -> Push:
-        place = f"{one_line(os.path.basename(session.view.cwd), 40)} on " if session else ""
+        place = f"{_place(session)} on " if session else ""
         return Push(
             machine=self._keyring.machine,
             kind=kind,

@@ -133,7 +133,7 @@ async def test_the_screens_that_the_demo_does_not_reach(new_phone, laptop, size)
     await agent.finish(first)
     await confirmed(page, "Approved")
 
-    pages = {"new": "Side by side", "audit": "npm test", "pair": "Scan the code"}
+    pages = {"new": "Side by side", "audit": "npm test", "rules": "No rules", "pair": "Scan the code"}
     for place, words in pages.items():
         await page.goto(f"{laptop.url}/#/{place}")
         await see(page.get_by_role("main").get_by_text(words))

@@ -7,12 +7,12 @@ export const OUTCOME_NAMES: Record<Decision["outcome"], string> = {
   denied: "Denied",
   expired: "Expired unanswered",
   withdrawn: "No longer needed",
-  passed: "Not held",
+  passed: "Let through",
 };
 
 export function outcomeText(outcome: Decision["outcome"], by: string | null): string {
-  const isAnswer = outcome === "approved" || outcome === "denied";
-  return OUTCOME_NAMES[outcome] + (isAnswer && by ? ` by ${by}` : "");
+  const hasAuthor = outcome !== "expired" && outcome !== "withdrawn";
+  return OUTCOME_NAMES[outcome] + (hasAuthor && by ? ` by ${by}` : "");
 }
 
 export function cardSubject({ kind, tool, preview, questions }: Card): string {

@@ -127,9 +127,7 @@ async def test_finishing_and_failing_each_have_a_switch(observer, service):
 
 
 async def titles_after(observer, service, seconds):
-    return [
-        push["title"].partition(" · project")[0] for push in await pushed_after(observer, service, seconds)
-    ]
+    return [push["title"].rpartition(" · ")[0] for push in await pushed_after(observer, service, seconds)]
 
 
 async def test_what_still_waits_is_pushed_again_at_growing_intervals_also_across_a_restart(observer, service):

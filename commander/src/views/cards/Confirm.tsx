@@ -37,6 +37,10 @@ interface ConfirmProps {
 export function Confirm({ card, enabled, grant = {}, onConfirm }: ConfirmProps) {
   const row = useRef<HTMLDivElement>(null);
   const stable = useLayoutStable(row);
+  // `Always allow` stands some way above this row.
+  useEffect(() => {
+    row.current?.scrollIntoView({ block: "nearest" });
+  }, []);
   const isDestructive = card.risk === "destructive";
   return (
     <div ref={row} className="card-extras confirm">

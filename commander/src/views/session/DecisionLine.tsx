@@ -6,7 +6,7 @@ export function DecisionLine({ decision }: { decision: Pick<Decision, "outcome" 
   return (
     <p className="decision" data-outcome={outcome}>
       {outcomeText(outcome, by)}
-      {note && `: ${note}`}
+      {note && `${outcome === "passed" ? "." : ":"} ${note}`}
     </p>
   );
 }

@@ -103,7 +103,7 @@ export function ToolView({ item, isPast, ...folding }: Folding & { item: ToolIte
         }
         mark={
           <>
-            {passed && MARKS.passed}
+            {passed?.note && MARKS.passed}
             {status && MARKS[status]}
           </>
         }
@@ -169,7 +169,7 @@ export function GroupView({ item, isPast, ...folding }: Folding & { item: GroupI
   const wentWrong = steps.some((step) => step.type === "tool" && step.result && step.result.status !== "ok");
   const mark = (
     <>
-      {steps.some((step) => step.type === "tool" && step.passed) && MARKS.passed}
+      {steps.some((step) => step.type === "tool" && step.passed?.note) && MARKS.passed}
       {wentWrong && MARKS.error}
     </>
   );

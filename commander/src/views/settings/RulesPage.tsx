@@ -65,9 +65,8 @@ function Rules({ machine }: { machine: MachineView }) {
     <>
       {problem && (
         <div className="callout gate-problem" data-tone="bad" role="alert">
-          <strong>The rules file was refused</strong>
+          <strong>No rule can be added or removed</strong>
           <p className="cause verbatim">{problem}</p>
-          <p className="cause">The last good rules apply. None can be added or removed until you fix it.</p>
         </div>
       )}
       {rules.length === 0 && !problem && (
