@@ -107,6 +107,16 @@ async def test_rules_written_by_hand_are_listed_and_a_broken_file_says_why(page,
     await audit(page)
 
 
+async def test_a_card_that_your_rule_holds_names_it_and_offers_no_way_round(page, scratch):
+    scratch.paths.rules.write_text(HAND_WRITTEN)
+    scratch.gate("rm -rf prod/data && npm publish")
+    await expect(stakes(page)).to_have_count(2)
+    await expect(card(page)).to_contain_text("Your rule: wait `npm publish`")
+    await button(page, "More").click()
+    await expect(button(page, "Deny and stop")).to_be_visible()
+    await expect(button(page, "Always allow")).to_have_count(0)
+
+
 async def test_a_rule_that_cannot_be_added_does_not_deny_that_the_call_was_approved(page, scratch):
     held = scratch.gate("rm -rf prod/data")
     for name in ("More", "Everywhere", "Always allow"):

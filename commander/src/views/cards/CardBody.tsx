@@ -10,6 +10,8 @@ import { Stakes } from "./Stakes";
 /** What approving the card would allow, and why it was asked. */
 export function CardBody({ machine, card, body }: { machine: MachineView; card: Card; body: WholeText }) {
   const cwd = machine.sessions.find(({ id }) => id === card.session)?.cwd ?? "";
+  // The reason only sums up the stakes, unless it names the rule that holds the call.
+  const addsToStakes = card.stakes.length === 0 || card.reason.startsWith("Your rule");
   return (
     <>
       {card.widens && (
@@ -36,7 +38,7 @@ export function CardBody({ machine, card, body }: { machine: MachineView; card: 
         </p>
       )}
       {card.stakes.length > 0 && <Stakes card={card} />}
-      {card.kind === "tool" && card.reason && card.stakes.length === 0 && (
+      {card.kind === "tool" && card.reason && addsToStakes && (
         <p className="reason">
           <Literal text={card.reason} />
         </p>

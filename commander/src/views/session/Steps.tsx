@@ -5,6 +5,7 @@ import {
   Check,
   ChevronRight,
   CircleAlert,
+  FileMinus,
   FileText,
   Globe,
   Hand,
@@ -12,7 +13,6 @@ import {
   type LucideIcon,
   PencilLine,
   SquareTerminal,
-  Trash2,
   Wrench,
 } from "lucide-react";
 import type { ReactNode } from "react";
@@ -52,7 +52,7 @@ const MARKS = {
   denied: <Ban className="mark bad" role="img" aria-label="Not allowed" />,
   waiting: <Hand className="mark waiting" role="img" aria-label="Waiting for you" />,
   running: <Spinner />,
-  passed: <Trash2 className="mark" role="img" aria-label="Deletes or overwrites, not held" />,
+  passed: <FileMinus className="mark" role="img" aria-label="Deletes or overwrites, not held" />,
 };
 
 interface StepProps extends Omit<Folding, "isPast"> {
