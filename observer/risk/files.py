@@ -55,6 +55,13 @@ def _recursive_reason(call: Call, targets: list[str]) -> str:
     return f"Deletes {first} and {others}, with everything in them"
 
 
+def _rmdir(call: Call) -> None:
+    """It takes only empty folders."""
+    for target in Options(call.args).operands:
+        call.scope.removes(target, "Deletes")
+    call.changes()
+
+
 def _shred(call: Call) -> None:
     call.scope.may_destroy("Erases files for good")
     for target in Options(call.args, "-n -s").operands:
@@ -71,6 +78,7 @@ def transfer(call: Call, made: Transfer, words: list[str]) -> None:
     """Rates and records one whose paths are still the command's own words."""
     scope, target = call.scope, made.target
     takes_whole(call, list(made.sources))
+    made = replace(made, overwrites=False) if scope.resolve(target) in scope.absent else made
     is_folder = made.into or len(made.sources) > 1 or target.endswith(("/", "/.")) or target in (".", "..")
     for source in made.sources:
         inside = scope.resolve(posixpath.join(target, posixpath.basename(source.rstrip("/"))))
@@ -240,10 +248,20 @@ def _tar(call: Call) -> None:
 
 
 def _zip(call: Call) -> None:
-    operands = Options(call.args, "-x").operands
+    options = Options(call.args, "-x")
+    operands = options.operands
+    for path in operands[1:] * options.has("-m --move"):
+        call.scope.deletes(path, options.has("-r"))
     takes_whole(call, operands[1:])
     for archive in operands[:1]:
         call.scope.writes(archive, "edit")
+    call.changes()
+
+
+def _virtual_environment(call: Call) -> None:
+    options = Options(call.args, "--prompt -p --python")
+    for folder in options.operands * options.has("--clear"):
+        call.scope.deletes(folder, recursive=True)
     call.changes()
 
 
@@ -259,7 +277,8 @@ def _unzip(call: Call) -> None:
 
 RULES = by_name(
     {
-        "rm rmdir unlink rimraf del-cli": _rm,
+        "rm unlink rimraf del-cli": _rm,
+        "rmdir": _rmdir,
         "trash trash-put": _trash,
         "shred srm": _shred,
         "cp mv ln install": copy_or_move,
@@ -274,6 +293,7 @@ RULES = by_name(
         "sed gsed": _sed,
         "tar": _tar,
         "zip": _zip,
+        "venv virtualenv": _virtual_environment,
         "unzip": _unzip,
     }
 )
