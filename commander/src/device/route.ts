@@ -4,7 +4,7 @@ import { createStore } from "zustand/vanilla";
 const TABS = ["chat", "files", "terminal", "config"] as const;
 export type Tab = (typeof TABS)[number];
 
-const PLAIN_PAGES = ["new", "settings", "pair", "audit"] as const;
+const PLAIN_PAGES = ["new", "settings", "pair", "audit", "rules"] as const;
 
 export type Route =
   | { page: (typeof PLAIN_PAGES)[number] }
@@ -32,7 +32,7 @@ export const route = createStore<Route>(() => parseRoute(location.hash));
 
 /** Goes there without leaving the present page in the history. */
 export function redirect(href: string): void {
-  history.replaceState(null, "", href === "#/" ? location.pathname : href);
+  history.replaceState(history.state, "", href === "#/" ? location.pathname : href);
   route.setState(parseRoute(href), true);
 }
 

@@ -31,6 +31,8 @@ const SESSION = {
   },
 } satisfies Partial<Session>;
 
+const CARD = { stakes: [], cwd: "", offer: null, modes: [] } satisfies Partial<Card>;
+
 const QUESTION = { accepts: "any", optional: false } satisfies Partial<Question>;
 
 export const completeMachine = (machine: Machine): MachineInfo => ({
@@ -49,7 +51,7 @@ export function completeEvent(event: JournalEvent): JournalEvent {
 }
 
 export const completeCard = (card: Card): Card => ({
+  ...CARD,
   ...card,
-  modes: card.modes ?? [],
   questions: card.questions.map((question) => ({ ...QUESTION, ...question })),
 });

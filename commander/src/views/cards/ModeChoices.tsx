@@ -9,10 +9,8 @@ interface Props {
 /** Approvals that also switch the agent's permission mode, a row each. */
 export function ModeChoices({ card, disabled, onPick }: Props) {
   return card.modes.map(({ value, label, description }) => (
-    <div key={value}>
-      <span>
-        Approve, and switch mode. <span className="hint">{description}.</span>
-      </span>
+    <div key={value} className="card-action">
+      <p className="hint">Approves this call, and switches the mode. {description}.</p>
       <button
         type="button"
         className="button"

@@ -1,7 +1,7 @@
 import { useState } from "react";
 import { sessionHref } from "../../device/route";
 import type { MachineView } from "../../link/registry";
-import { ago, baseName, withTilde } from "../../model/format";
+import { ago, pathEnd, withTilde } from "../../model/format";
 import { tooLong } from "../../model/limits";
 import { LimitNotice } from "../compose/LimitNotice";
 import { useCommand, useQuery } from "../hooks/commands";
@@ -70,7 +70,7 @@ export function PastSessions({ machine }: { machine: MachineView }) {
             <li key={id}>
               <button type="button" className="session-row" disabled={busy} onClick={() => open(id)}>
                 <span className="line">
-                  <strong>{title || baseName(cwd)}</strong>
+                  <strong>{title || pathEnd(cwd, 2)}</strong>
                   {live && <span className="tag">Running</span>}
                   <span className="when">{ago(channel.now() - updated_at)}</span>
                 </span>

@@ -5,6 +5,7 @@ import {
   Check,
   ChevronRight,
   CircleAlert,
+  FileMinus,
   FileText,
   Globe,
   Hand,
@@ -28,6 +29,7 @@ import { PreviewView } from "../text/PreviewView";
 import { DecisionLine } from "./DecisionLine";
 import { LongText } from "./LongText";
 import { useScope } from "./scope";
+import { UndoPassed } from "./UndoPassed";
 
 export interface Folding {
   open: boolean;
@@ -53,6 +55,7 @@ const MARKS = {
   denied: <Ban className="mark bad" role="img" aria-label="Not allowed" />,
   waiting: <Hand className="mark waiting" role="img" aria-label="Waiting for you" />,
   running: <Spinner />,
+  passed: <FileMinus className="mark" role="img" aria-label="Deletes or overwrites, not held" />,
 };
 
 interface StepProps extends Omit<Folding, "isPast"> {
@@ -89,6 +92,7 @@ export function ToolView({ item, isPast, ...folding }: Folding & { item: ToolIte
   const isRefused = decision !== undefined && decision.outcome !== "approved";
   const isLive = !isPast && !settled && !isRefused && isRunning(session) && machine.status === "live";
   const status = result?.status ?? (isLive ? (isHeld ? "waiting" : "running") : null);
+  const passed = isRefused || status === "denied" ? undefined : item.passed;
 
   return (
     <>
@@ -100,9 +104,20 @@ export function ToolView({ item, isPast, ...folding }: Folding & { item: ToolIte
             <Literal text={call.summary} />
           </code>
         }
-        mark={status && MARKS[status]}
+        mark={
+          <>
+            {passed?.note && MARKS.passed}
+            {status && MARKS[status]}
+          </>
+        }
         {...folding}
       >
+        {passed && (
+          <div className="passed">
+            <DecisionLine decision={passed} />
+            {passed.turn !== null && !isPast && <UndoPassed turn={passed.turn} />}
+          </div>
+        )}
         <LongText start={call.preview.body}>
           {(text) => (
             <div className={call.preview.format === "command" ? "with-copy" : undefined}>
@@ -145,7 +160,12 @@ export function GroupView({ item, isPast, ...folding }: Folding & { item: GroupI
   }
   const names = new Set(steps.map((step) => (step.type === "tool" ? step.call.tool : "subagent")));
   const wentWrong = steps.some((step) => step.type === "tool" && step.result && step.result.status !== "ok");
-  const mark = wentWrong && MARKS.error;
+  const mark = (
+    <>
+      {steps.some((step) => step.type === "tool" && step.passed?.note) && MARKS.passed}
+      {wentWrong && MARKS.error}
+    </>
+  );
   return (
     <Step
       Icon={Layers}

@@ -13,10 +13,10 @@ import { Boundary } from "./Boundary";
 import { Empty, Loading } from "./Empty";
 import { Header } from "./Header";
 import { preloadable } from "./preloadable";
-import { Toasts } from "./Toasts";
 
 const GroupPage = lazy(() => import("../group/GroupPage"));
 const AuditPage = lazy(() => import("../settings/AuditPage"));
+const RulesPage = lazy(() => import("../settings/RulesPage"));
 const SessionPage = preloadable(() => import("../session/SessionPage"));
 const NewTaskPage = preloadable(() => import("../home/NewTaskPage"));
 const SettingsPage = preloadable(() => import("../settings/SettingsPage"));
@@ -35,6 +35,8 @@ function Page({ route, machines, wide }: { route: Route; machines: MachineView[]
       return <HomePage machines={machines} wide={wide} wanted={route.card} />;
     case "audit":
       return <AuditPage machines={machines} />;
+    case "rules":
+      return <RulesPage machines={machines} />;
     case "group":
       return <GroupPage machines={machines} route={route} />;
     case "pair":
@@ -92,7 +94,6 @@ export function App() {
           </button>
         </aside>
       )}
-      <Toasts />
     </div>
   );
 }
