@@ -1,5 +1,7 @@
 // The app's one registry of machines, and what the page does when the laptop answers.
+
 import { createStore } from "zustand/vanilla";
+import { discardAttached } from "./device/kept";
 import { authenticate } from "./device/passkey";
 import { deviceName } from "./device/platform";
 import { cardKeys, draftKey, FAN_DRAFT, NEW_TASK_DRAFT, remember } from "./device/preferences";
@@ -58,6 +60,7 @@ export const registry: MachineRegistry = new MachineRegistry(
         toast("good", "Queued for the group");
       } else if (kind === "start" || kind === "fan") {
         remember(NEW_TASK_DRAFT, "");
+        discardAttached(NEW_TASK_DRAFT);
         if (kind === "fan") remember(FAN_DRAFT, "");
         const href = kind === "fan" ? groupHref(machine, result.id) : sessionHref(machine, result.session);
         if (route.getState().page === "new") redirect(href);

@@ -22,6 +22,7 @@ const limits = {
   task: field("Start", "text").maxLength,
   title: field("Rename", "title").maxLength,
   turns: unlessNull(field("Config-Output", "max_turns")).maximum,
+  upload: field("Upload", "offset").maximum,
 };
 const declarations = await compile(schema, "Wire", {
   additionalProperties: false,

@@ -24,13 +24,8 @@ UPLOAD_PIECE = 240_000
 # Checking out a large repository several times takes a while.
 CHECKOUT_SECONDS = 900
 
-_image_option = click.option(
-    "--image",
-    "images",
-    multiple=True,
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Attach an image.",
-)
+_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_image_option = click.option("--image", "images", multiple=True, type=_FILE, help="Attach an image.")
 
 
 def _config_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -39,7 +34,9 @@ def _config_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--gate", type=click.Choice(list(GATE_LEVELS))),
         click.option("--auto-accept-edits/--no-auto-accept-edits", default=None),
         click.option("--system-prompt", metavar="TEXT", help="Appended to the agent's system prompt."),
-        click.option("--deny-tool", "deny_tools", multiple=True, metavar="NAME"),
+        click.option(
+            "--deny-tool", "deny_tools", multiple=True, metavar="NAME", help="Block a tool, such as Bash."
+        ),
         click.option("--allow-tool", "allow_tools", multiple=True, metavar="NAME"),
         click.option("--max-budget-usd", type=float, help="The cost limit for the whole session."),
         click.option("--max-turns", type=int, help="The turn limit for each task."),
@@ -54,21 +51,18 @@ def _given(config: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in config.items() if value not in (None, ())}
 
 
-def _upload(image: Path) -> str:
-    name, data = uuid.uuid4().hex, image.read_bytes()
-    for offset in range(0, len(data), UPLOAD_PIECE):
+def _upload(file: Path, media_type: str | None) -> str:
+    name, data = uuid.uuid4().hex, file.read_bytes()
+    for offset in range(0, len(data) or 1, UPLOAD_PIECE):
         piece = urlsafe_b64encode(data[offset : offset + UPLOAD_PIECE]).decode().rstrip("=")
-        observer().command(
-            "upload", upload=name, media_type=mimetypes.guess_type(image)[0], offset=offset, data=piece
-        )
+        observer().command("upload", upload=name, media_type=media_type, offset=offset, data=piece)
     return name
 
 
 def _submit(kind: str, text: str, images: tuple[Path, ...], **fields: object) -> dict[str, str]:
     try:
-        return dict(
-            observer().command(kind, text=text, images=[_upload(image) for image in images], **fields)
-        )
+        uploads = [_upload(image, mimetypes.guess_type(image)[0]) for image in images]
+        return dict(observer().command(kind, text=text, images=uploads, **fields))
     except PulseError as error:
         raise PulseError(error.code, f"{error.message}\nNot sent: {text}") from None
 
@@ -106,12 +100,17 @@ def run(
 
 @click.command()
 @click.argument("session")
-@click.argument("text", nargs=-1, required=True)
+@click.argument("text", nargs=-1)
 @_image_option
+@click.option("--file", "files", multiple=True, type=_FILE, help="Attach any other file.")
 @click.option("--after", is_flag=True, help="Hold it until the task has ended.")
-def send(session: str, text: tuple[str, ...], images: tuple[Path, ...], after: bool) -> None:
+def send(
+    session: str, text: tuple[str, ...], images: tuple[Path, ...], files: tuple[Path, ...], after: bool
+) -> None:
     """Send a message to a session, resuming it if it has ended."""
-    queued = _submit("send", " ".join(text), images, session=opened_session(session), after=after)
+    session = opened_session(session)
+    attached = [{"upload": _upload(file, "application/octet-stream"), "name": file.name} for file in files]
+    queued = _submit("send", " ".join(text), images, session=session, files=attached, after=after)
     waiting = observer().command("session", session=queued["session"])["queue"]
     reasons = [each["reason"] for each in waiting if each["id"] == queued["message"]]
     output.say(" ".join(["Queued.", *reasons, "`pulse log` shows when it is delivered."]))

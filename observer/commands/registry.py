@@ -94,6 +94,7 @@ def build(
         _reads(c.Upload, uploads.upload),
         _reads(c.Transcribe, uploads.transcribe),
         _reads(c.GetPlaces, sessions.places),
+        _reads(c.GetTools, sessions.tools),
         _reads(c.ReadJob, jobs.read),
         _reads(c.ListPast, past.past),
         _reads(c.OpenPast, past.open),

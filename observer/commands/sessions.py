@@ -14,6 +14,7 @@ from observer.commands.dispatch import Deferred, Effect, Sender
 from observer.commands.worktrees import origin_of
 from observer.journal.store import Store
 from observer.model import lifecycle as life
+from observer.model import tool_names
 from observer.model.inbox import InboxMessage
 from observer.model.session import Session
 from observer.model.task import UNFINISHED, dismiss, is_unfinished, note_request
@@ -92,7 +93,7 @@ class SessionCommands:
         return await asyncio.to_thread(check)
 
     async def message(self, text: str, images: list[str], sender: Sender) -> InboxMessage:
-        if not text.strip():
+        if not (text.strip() or images):
             raise PulseError("invalid", "The message is empty")
         for upload in images:
             await asyncio.to_thread(self._uploads.find, upload, "image")
@@ -182,10 +183,8 @@ class SessionCommands:
 
     async def send(self, command: commands.Send, sender: Sender) -> Effect:
         session = self._store.get(command.session)
-        message, wake = (
-            await self.message(command.text, command.images, sender),
-            await self.prepare_wake(session),
-        )
+        text = await asyncio.to_thread(self._uploads.attach, command.text, command.files)
+        message, wake = await self.message(text, command.images, sender), await self.prepare_wake(session)
 
         def post() -> results.Queued:
             hold = command.after and is_unfinished(session)
@@ -213,6 +212,10 @@ class SessionCommands:
         session.configure(command.config)
         session.view.rules = [rule for rule in session.view.rules if rule.id not in command.remove_rules]
         return session.view
+
+    async def tools(self, command: commands.GetTools, _: Sender) -> results.Tools:
+        session = self._store.get(command.session)
+        return results.Tools(names=tool_names.offered(session.agent, session.private.tools_used))
 
     def rename(self, command: commands.Rename, _: Sender) -> state.Session:
         session = self._store.get(command.session)

@@ -146,6 +146,7 @@ class Private(BaseModel):
     """What the session that it continues had spent. The budget covers both."""
     limitation: str = ""
     """What Pulse cannot enforce here."""
+    tools_used: list[str] = []
     title_source: TitleSource = "user"
     """A title of unknown origin may be the user's own, so it stays."""
     prompt_seq: int = 0

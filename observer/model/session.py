@@ -15,7 +15,7 @@ from typing import Literal, TypeVar, get_args
 from pydantic import BaseModel
 
 from observer.model import lifecycle as life
-from observer.model import status, task
+from observer.model import status, task, tool_names
 from observer.model.approval import PULSE, STOPPED, Approval, Verdict, WaitPolicy
 from observer.model.calls import Call
 from observer.model.images import Image, keep
@@ -225,6 +225,11 @@ class Session:
         modes = [choice.value for choice in view.capabilities.permission_modes]
         if wanted.permission_mode not in (None, view.config.permission_mode, *modes):
             raise PulseError("invalid", f"permission_mode: choose from {', '.join(modes)}")
+        if changes.get("deny_tools", view.config.deny_tools) != view.config.deny_tools:
+            names = (
+                tool_names.corrected(name, self.agent, self.private.tools_used) for name in wanted.deny_tools
+            )
+            changes["deny_tools"] = list(dict.fromkeys(names))
         view.config = view.config.model_copy(update=changes)
 
     def name(self, title: str, source: TitleSource) -> None:
@@ -430,6 +435,8 @@ class Session:
     def record_call(self, call: Call, pid: int = 0, at: float | None = None) -> None:
         if self.knows(call.id):
             return
+        if call.tool not in (used := self.private.tools_used) and len(used) < tool_names.MAX_USED:
+            self.private.tools_used = [*used, call.tool]
         opened = OpenCall(
             tool=call.tool,
             fingerprint=call.fingerprint,

@@ -259,11 +259,13 @@ class Undo(UndoCommand):
 
 
 class Upload(BaseCommand):
-    """One piece of an image or a recording, sent in order. Uploads are kept for a day."""
+    """One piece of an image, a recording or another file, sent in order. Uploads are kept for a day."""
 
     type: Literal["upload"] = "upload"
     upload: Id
-    media_type: str = Field(pattern=r"^(image/(png|jpeg|gif|webp)|audio/[a-z0-9.+-]{1,40})$")
+    media_type: str = Field(
+        pattern=r"^(image/(png|jpeg|gif|webp)|audio/[a-z0-9.+-]{1,40}|application/octet-stream)$"
+    )
     offset: int = Field(ge=0, le=MAX_UPLOAD)
     data: str = Field(pattern=r"^[A-Za-z0-9_-]*$", max_length=400_000)
     """Unpadded base64url."""
@@ -275,14 +277,23 @@ class Transcribe(BaseCommand):
     upload: Id
 
 
+class AttachedFile(Model):
+    upload: Id
+    """Sent as `application/octet-stream`."""
+    name: str = Field(min_length=1, max_length=1000)
+
+
 class Send(SessionCommand):
     """A message or a follow-up task. Resumes a session whose process has ended."""
 
     Result = results.Queued
     type: Literal["send"] = "send"
-    text: str = Field(min_length=1, max_length=MAX_MESSAGE)
+    text: str = Field(max_length=MAX_MESSAGE)
+    """It may be empty if something is attached."""
     images: list[Id] = Field(default=[], max_length=5)
     """Upload ids."""
+    files: list[AttachedFile] = Field(default=[], max_length=5)
+    """Each is saved on the laptop, and its path is added to the text."""
     after: bool = False
     """Hold it until the task has ended."""
 
@@ -300,6 +311,11 @@ class EditMessage(SessionCommand):
 class WithdrawMessage(SessionCommand):
     type: Literal["withdraw_message"] = "withdraw_message"
     message: Id
+
+
+class GetTools(SessionCommand):
+    Result = results.Tools
+    type: Literal["tools"] = "tools"
 
 
 class ReadJob(SessionCommand):
@@ -558,6 +574,7 @@ Command = Annotated[
     | StopJob
     | Start
     | GetPlaces
+    | GetTools
     | ListPast
     | OpenPast
     | Interrupt

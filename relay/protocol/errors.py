@@ -46,6 +46,7 @@ _FIELD_LABELS = {
     "answers": "the list of answers",
     "cwd": "the folder",
     "deny_tools": "the list of blocked tools",
+    "files": "the list of files",
     "images": "the list of images",
     "max_budget_usd": "the budget",
     "max_turns": "the turn limit",

@@ -111,6 +111,11 @@ class Places(Model):
     """Those of `folders` that belong to a group's run. They come last, and are never a default."""
 
 
+class Tools(Model):
+    names: list[str]
+    """For `Config.deny_tools`: the agent's main tools, then the others that the session has called."""
+
+
 class PastSessions(Model):
     sessions: list[PastSession]
     total: int

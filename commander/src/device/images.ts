@@ -2,7 +2,6 @@
 import type { Attachment } from "../link/transfer";
 import { newId } from "../protocol/crypto";
 
-export const MAX_IMAGES = 5;
 /** Models scale larger images down anyway. */
 const MAX_EDGE = 1600;
 const SMALL_BYTES = 400_000;

@@ -9,10 +9,13 @@ export interface Attachment {
   id: string;
   mediaType: string;
   data: Uint8Array<ArrayBuffer>;
+  /** Only of one that the agent gets as a file on the laptop. */
+  name?: string;
 }
 
 export async function upload(channel: Channel, file: Attachment, signal?: AbortSignal): Promise<void> {
-  for (let offset = 0; offset < file.data.length; offset += UPLOAD_CHUNK) {
+  // An empty file is one empty piece.
+  for (let offset = 0; offset < (file.data.length || 1); offset += UPLOAD_CHUNK) {
     const data = encode(file.data.subarray(offset, offset + UPLOAD_CHUNK));
     await channel.call("upload", { upload: file.id, media_type: file.mediaType, offset, data }, { signal });
   }

@@ -9,8 +9,10 @@ export function fieldText(config: Config, field: ConfigField): string {
   return Array.isArray(value) ? value.join(", ") : String(value ?? "");
 }
 
+export const toolNames = (text: string): string[] => text.split(/[\s,]+/).filter(Boolean);
+
 function fieldValue(field: ConfigField, text: string): Config[ConfigField] {
-  if (field === "allow_tools" || field === "deny_tools") return text.split(/[\s,]+/).filter(Boolean);
+  if (field === "allow_tools" || field === "deny_tools") return toolNames(text);
   if (field === "auto_accept_edits") return text === "true";
   if (text.trim() === "") return null;
   return field === "max_turns" || field === "max_budget_usd" ? Number(text) : text;

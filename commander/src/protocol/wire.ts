@@ -56,6 +56,7 @@ export interface Commands {
   stop_job: StopJob;
   start: Start;
   places: GetPlaces;
+  tools: GetTools;
   past: ListPast;
   open_past: OpenPast;
   interrupt: Interrupt;
@@ -393,7 +394,7 @@ export interface Undo {
   confirm: string;
 }
 /**
- * One piece of an image or a recording, sent in order. Uploads are kept for a day.
+ * One piece of an image, a recording or another file, sent in order. Uploads are kept for a day.
  */
 export interface Upload {
   type?: "upload";
@@ -415,6 +416,9 @@ export interface Transcribe {
 export interface Send {
   session: string;
   type?: "send";
+  /**
+   * It may be empty if something is attached.
+   */
   text: string;
   /**
    * Upload ids.
@@ -423,9 +427,22 @@ export interface Send {
    */
   images?: string[];
   /**
+   * Each is saved on the laptop, and its path is added to the text.
+   *
+   * @maxItems 5
+   */
+  files?: AttachedFile[];
+  /**
    * Hold it until the task has ended.
    */
   after?: boolean;
+}
+export interface AttachedFile {
+  /**
+   * Sent as `application/octet-stream`.
+   */
+  upload: string;
+  name: string;
 }
 /**
  * Changes a queued message. What is null stays as it is.
@@ -471,6 +488,10 @@ export interface Start {
 }
 export interface GetPlaces {
   type?: "places";
+}
+export interface GetTools {
+  session: string;
+  type?: "tools";
 }
 /**
  * Lists the agents' own past sessions, which can take seconds since some agents must be started to be asked.
@@ -730,6 +751,7 @@ export interface Results {
   stop_job: Done;
   start: Queued;
   places: Places;
+  tools: Tools;
   past: PastSessions;
   open_past: Session;
   interrupt: Done;
@@ -1713,6 +1735,12 @@ export interface Places {
    */
   worktrees: string[];
 }
+export interface Tools {
+  /**
+   * For `Config.deny_tools`: the agent's main tools, then the others that the session has called.
+   */
+  names: string[];
+}
 export interface PastSessions {
   sessions: PastSession[];
   /**
@@ -2197,5 +2225,6 @@ export const LIMITS = {
   "systemPrompt": 20000,
   "task": 50000,
   "title": 200,
-  "turns": 100000
+  "turns": 100000,
+  "upload": 10000000
 };

@@ -246,7 +246,7 @@ class Acp(driver.Driver):
         if command.model and option and command.model != option.current_value:
             await self._request(self._agent.set_config_option(option.id, self.session_id, command.model))
             option.current_value = command.model
-        content: list[Any] = [schema.TextContentBlock(type="text", text=command.text)]
+        content: list[Any] = [schema.TextContentBlock(type="text", text=command.text)] if command.text else []
         for kind, data in await driver.encode_images(command):
             content.append(schema.ImageContentBlock(type="image", data=data, mime_type=kind))
         self.emit(protocol.TurnStarted())

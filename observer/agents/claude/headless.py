@@ -174,10 +174,10 @@ class ClaudeCodec(Codec[Message]):
             for path, kind in images
             for data in [base64.b64encode(Path(path).read_bytes()).decode()]
         ]
-        key, content = (
-            str(uuid.uuid5(uuid.NAMESPACE_OID, message.id)),
-            [*content, {"type": "text", "text": message.as_turn()}],
-        )
+        key = str(uuid.uuid5(uuid.NAMESPACE_OID, message.id))
+        # The API refuses a block of blank text.
+        if message.text.strip():
+            content.append({"type": "text", "text": message.as_turn()})
         encoded: Output = {"type": "user", "uuid": key, "message": {"role": "user", "content": content}}
         return key, encoded if message.from_user else {**encoded, "isSynthetic": True}
 

@@ -371,7 +371,7 @@ class Codex(driver.Driver):
         )
 
     async def prompt(self, command: protocol.Prompt) -> None:
-        content = [{"type": "text", "text": command.text}]
+        content = [{"type": "text", "text": command.text}] if command.text else []
         for kind, data in await driver.encode_images(command):
             content.append({"type": "image", "url": f"data:{kind};base64,{data}"})
         message = {"input": content, "clientUserMessageId": _PROMPT + command.message_id}

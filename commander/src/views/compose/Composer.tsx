@@ -1,5 +1,6 @@
 import { ArrowUp, ListEnd } from "lucide-react";
-import { type KeyboardEvent, useLayoutEffect, useRef } from "react";
+import { type KeyboardEvent, useLayoutEffect, useRef, useState } from "react";
+import { flushSync } from "react-dom";
 import { registry } from "../../app";
 import { draftKey } from "../../device/preferences";
 import { hasTaskUnderWay } from "../../model/attention";
@@ -7,9 +8,10 @@ import { tooLong } from "../../model/limits";
 import { useMedia, usePreference } from "../hooks/state";
 import { useVoice } from "../hooks/voice";
 import { useScope } from "../session/scope";
-import { AttachButton, Thumbnails, useImages } from "./Images";
+import { AttachButton, Thumbnails, useAttachments } from "./Attachments";
 import { LimitNotice } from "./LimitNotice";
 import { MicButton } from "./MicButton";
+import { type Suggestion, useSuggestions } from "./suggestions";
 
 /** What browsers report for a key that belongs to an input method. */
 const IME_KEY_CODE = 229;
@@ -17,9 +19,16 @@ const IME_KEY_CODE = 229;
 export function Composer({ onSend }: { onSend(): void }) {
   const { machine, session } = useScope();
   const { capabilities } = session;
-  const [text, setText] = usePreference(draftKey(machine.id, session.id));
+  const draft = draftKey(machine.id, session.id);
+  const [text, setText] = usePreference(draft);
   const voice = useVoice(machine, text, setText);
-  const images = useImages();
+  const attachments = useAttachments(draft, {
+    images: capabilities.images,
+    files: !machine.info?.isOutdated,
+  });
+  const canAttach = capabilities.message !== null && (capabilities.images || attachments.takes.files);
+  const [caret, setCaret] = useState(0);
+  const suggestions = useSuggestions(text, caret);
   const hasKeyboard = useMedia("(pointer: fine)");
   const box = useRef<HTMLTextAreaElement>(null);
 
@@ -30,59 +39,65 @@ export function Composer({ onSend }: { onSend(): void }) {
   }, [text]);
 
   const problem = tooLong("message", text);
-  const canSend = capabilities.message !== null && text.trim() !== "" && !images.busy && !problem;
+  const hasContent = text.trim() !== "" || attachments.list.length > 0;
+  const canSend = capabilities.message !== null && hasContent && !attachments.busy && !problem;
   const canWait = hasTaskUnderWay(session) && !machine.info?.isOutdated;
-  const typed = /^\/(\S*)$/.exec(text)?.[1]?.toLowerCase();
-  const commands =
-    typed === undefined
-      ? []
-      : capabilities.commands.filter(({ value }) => value.toLowerCase().startsWith(typed));
 
   function send(after = false) {
     if (!canSend) return;
     voice.cancel();
-    const args = { session: session.id, text: text.trim(), images: images.list.map(({ id }) => id) };
+    const images = attachments.list.filter(({ name }) => !name).map(({ id }) => id);
+    const files = attachments.list.flatMap(({ id, name }) => (name ? [{ upload: id, name }] : []));
     // An older laptop refuses a field that it does not know, even a false one.
-    registry.outbox.submit(
-      machine.id,
-      { kind: "send", args: after ? { ...args, after } : args },
-      images.list,
-    );
+    const extras = { ...(after && { after }), ...(files.length > 0 && { files }) };
+    const args = { session: session.id, text: text.trim(), images, ...extras };
+    registry.outbox.submit(machine.id, { kind: "send", args }, attachments.list);
     setText("");
-    images.setList([]);
+    attachments.setList([]);
     onSend();
   }
 
   // On a touch keyboard Enter is a new line, and only the button sends.
   function onKeyDown(event: KeyboardEvent) {
+    if (event.key === "Tab" && !event.shiftKey && suggestions.list[0]) {
+      event.preventDefault();
+      complete(suggestions.list[0]);
+    }
     if (event.key !== "Enter" || event.nativeEvent.isComposing || event.keyCode === IME_KEY_CODE) return;
     if (event.shiftKey || !(hasKeyboard || event.ctrlKey || event.metaKey)) return;
     event.preventDefault();
     send();
   }
 
-  function complete(command: string) {
-    setText(`/${command} `);
+  function complete({ result: [next, at] }: Suggestion) {
+    // The caret can be placed only once the box holds the new text.
+    flushSync(() => setText(next));
+    setCaret(at);
     box.current?.focus();
+    box.current?.setSelectionRange(at, at);
   }
 
   const invitation = capabilities.message === "note" ? "Pass a note to the agent" : "Message the agent";
   return (
     <div className="composer">
-      {commands.length > 0 && (
-        <ul className="commands" aria-label="Slash commands">
-          {commands.map(({ value, description }) => (
-            <li key={value}>
-              <button type="button" onClick={() => complete(value)}>
-                <code>/{value}</code> <span>{description}</span>
+      {suggestions.list.length > 0 && (
+        <ul className="commands" aria-label={suggestions.label}>
+          {suggestions.list.map((each) => (
+            <li key={each.detail + each.name}>
+              <button
+                type="button"
+                onMouseDown={(event) => event.preventDefault()}
+                onClick={() => complete(each)}
+              >
+                <code>{each.name}</code> <span>{each.detail}</span>
               </button>
             </li>
           ))}
         </ul>
       )}
       <LimitNotice problem={problem} />
-      <Thumbnails images={images} />
-      {canWait && text.trim() && commands.length === 0 && (
+      <Thumbnails of={attachments} />
+      {canWait && hasContent && suggestions.list.length === 0 && (
         <div className="send-after">
           <span className="hint">Hold it until this task ends?</span>
           <button
@@ -97,7 +112,7 @@ export function Composer({ onSend }: { onSend(): void }) {
         </div>
       )}
       <div className="entry">
-        {capabilities.images && <AttachButton images={images} />}
+        {canAttach && <AttachButton to={attachments} />}
         <textarea
           ref={box}
           rows={1}
@@ -106,10 +121,14 @@ export function Composer({ onSend }: { onSend(): void }) {
           placeholder={capabilities.message ? invitation : "This session cannot receive messages"}
           disabled={!capabilities.message}
           value={text}
-          onChange={({ target }) => setText(target.value)}
+          onChange={({ target }) => {
+            setText(target.value);
+            setCaret(target.selectionStart);
+          }}
+          onSelect={({ currentTarget }) => setCaret(currentTarget.selectionStart)}
           onKeyDown={onKeyDown}
           onPaste={({ clipboardData: { files } }) =>
-            capabilities.images && files.length > 0 && images.add([...files])
+            canAttach && files.length > 0 && attachments.add([...files])
           }
         />
         {capabilities.message && <MicButton voice={voice} />}

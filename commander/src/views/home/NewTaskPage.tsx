@@ -4,7 +4,7 @@ import type { MachineView } from "../../link/registry";
 import { folderName } from "../../model/folders";
 import { type FanPlan, firstPlan, tasksOf } from "../../model/group";
 import { tooLong } from "../../model/limits";
-import { AttachButton, Thumbnails, useImages } from "../compose/Images";
+import { AttachButton, Thumbnails, useAttachments } from "../compose/Attachments";
 import { LimitNotice } from "../compose/LimitNotice";
 import { MicButton } from "../compose/MicButton";
 import { FanFields } from "../group/FanFields";
@@ -31,7 +31,7 @@ function TaskForm({ machine }: { machine: MachineView }) {
   const [lastFolder, setFolder] = usePreference(`folder/${machine.id}`);
   const [lastAgent, setAgent] = usePreference(`agent/${machine.id}`);
   const voice = useVoice(machine, text, setText);
-  const images = useImages();
+  const images = useAttachments(NEW_TASK_DRAFT, { images: true, files: false });
   const [fanDraft, setFanDraft] = usePreference(FAN_DRAFT);
   const {
     sending: starting,
@@ -109,7 +109,7 @@ function TaskForm({ machine }: { machine: MachineView }) {
           {fan ? (
             <FanFields plan={fan} agents={places.agents} sessions={machine.sessions} onChange={setFan} />
           ) : (
-            <Thumbnails images={images} />
+            <Thumbnails of={images} />
           )}
           <LimitNotice problem={problem} />
           {refusal && (
@@ -118,7 +118,7 @@ function TaskForm({ machine }: { machine: MachineView }) {
             </p>
           )}
           <div className="inline-form">
-            {!fan && <AttachButton images={images} />}
+            {!fan && <AttachButton to={images} />}
             <MicButton voice={voice} />
             <button
               type="submit"

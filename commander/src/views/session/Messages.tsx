@@ -6,6 +6,7 @@ import { draftKey } from "../../device/preferences";
 import { count } from "../../model/format";
 import type { JournalEvent } from "../../protocol/types";
 import type { Mail, Prompt } from "../../protocol/wire";
+import { useAttached } from "../compose/Attachments";
 import { useOutbox, usePreference } from "../hooks/state";
 import { Spinner } from "../shell/Empty";
 import { LongText } from "./LongText";
@@ -104,6 +105,7 @@ export function MailView({ mail }: { mail: Mail }) {
 /** The session's messages that are still in this device's outbox. */
 export function Unsent({ events }: { events: JournalEvent[] }) {
   const { machine, session } = useScope();
+  const [, setAttached] = useAttached(draftKey(machine.id, session.id));
   return useOutbox().map((entry) => {
     if (entry.kind !== "send" || entry.machine !== machine.id || entry.args.session !== session.id)
       return null;
@@ -111,10 +113,14 @@ export function Unsent({ events }: { events: JournalEvent[] }) {
     if (session.queue.some(isThis) || events.some((event) => event.type === "mail" && isThis(event)))
       return null;
     const { id, args, error, attachments } = entry;
+    const files = attachments.filter(({ name }) => name);
+    function takeBack() {
+      setAttached((held) => [...held, ...attachments]);
+      registry.outbox.discard(id);
+    }
     const status = error ? (
       <>
-        <CircleAlert /> Not accepted · {error}{" "}
-        <EditAgain text={args.text} onTaken={() => registry.outbox.discard(id)} />
+        <CircleAlert /> Not accepted · {error} <EditAgain text={args.text} onTaken={takeBack} />
       </>
     ) : (
       <>
@@ -123,8 +129,9 @@ export function Unsent({ events }: { events: JournalEvent[] }) {
     );
     return (
       <div key={id} className="row" data-type="mail">
-        <Bubble images={attachments.length} status={status} failed={Boolean(error)} unread>
+        <Bubble images={attachments.length - files.length} status={status} failed={Boolean(error)} unread>
           <p className="verbatim">{args.text}</p>
+          {files.length > 0 && <span className="tag">{count(files.length, "file")}</span>}
         </Bubble>
       </div>
     );

@@ -9,14 +9,14 @@ import { LIMITS } from "../../protocol/wire";
 import { toast } from "../../toasts";
 import { LimitNotice } from "../compose/LimitNotice";
 import { useCommand } from "../hooks/commands";
+import { useKept } from "../hooks/kept";
 import { useScope } from "../session/scope";
 import { Spinner } from "../shell/Empty";
 import { GateProblem } from "../shell/GateProblem";
 import { Sheet } from "../shell/Sheet";
 import { Literal } from "../text/Literal";
+import { BlockedTools, TOOL_LIST } from "./BlockedTools";
 import { GATE_LEVELS, INACTIVE_GATE_LEVELS, Input, Select, Switch, TextArea } from "./fields";
-
-const TOOL_LIST = { placeholder: "None", autoCapitalize: "none", spellCheck: false };
 
 function Rules() {
   const { machine, session } = useScope();
@@ -151,7 +151,7 @@ export function ConfigPanel() {
   const { machine, session } = useScope();
   const { config, capabilities } = session;
   const { busy, run } = useCommand(machine.link.channel, "The settings were not applied");
-  const [edits, setEdits] = useState<Edits>({});
+  const [edits, setEdits] = useKept<Edits>(`config:${machine.id}:${session.id}`, {});
   const form = useId();
   const changes = changesTo(config, edits);
   const problem = tooLong("systemPrompt", changes.system_prompt ?? "");
@@ -197,14 +197,7 @@ export function ConfigPanel() {
         {...bind("allow_tools")}
       />
     ),
-    deny_tools: (
-      <Input
-        label="Blocked tools"
-        hint="Tool names, separated by commas."
-        input={TOOL_LIST}
-        {...bind("deny_tools")}
-      />
-    ),
+    deny_tools: <BlockedTools {...bind("deny_tools")} />,
     model: (
       <Select
         label="Model"

@@ -48,6 +48,25 @@ async def test_start_stream_interrupt_and_steer(laptop, model, phone, agent):
     assert view["usage"]["context_used"] >= 1000
 
 
+async def test_an_image_alone_and_a_tool_blocked_by_another_spelling(laptop, model, phone, agent):
+    model.script("make it", bash("touch made"))
+    session = await start(phone, laptop, agent, "hello")
+    await turns_ended(laptop, 1)
+    await phone.command("upload", upload="u1", media_type="image/png", offset=0, data=PIXEL)
+    await phone.command("send", session=session, text="", images=["u1"])
+    assert await turns_ended(laptop, 2) == ["done", "done"]
+    sent = json.dumps(model.requests[-1]["messages"])
+    assert "iVBORw0KGgo" in json.dumps(model.requests[-1])
+    assert agent != "claude" or '"text": ""' not in sent
+    assert [(e["text"]["text"], e["images"]) for e in laptop.events(kind="prompt")] == [("hello", 0), ("", 1)]
+    if agent != "opencode1":
+        await laptop.pulse("config", session, "--deny-tool", "bash")
+        await phone.command("send", session=session, text="make it")
+        await turns_ended(laptop, 3)
+        assert model.has_read("switched off Bash")
+        assert not (laptop.project / "made").exists()
+
+
 async def test_approve_and_deny_across_an_observer_restart(laptop, model, phone, agent):
     note = laptop.project / "note.txt"
     steps = [say("Writing."), write(note, "hello\n")], bash("echo once >> made"), bash("touch refused")
