@@ -29,6 +29,7 @@ class Agents:
             paths.config, taken=[self.claude.name, self.program.name, *(p.name for p in BUILT_IN)]
         )
         driven = [DriverAdapter(*parts).configure(profile) for profile in (*BUILT_IN, *self.file.profiles)]
+        self.codex = next(adapter for adapter in driven if adapter.name == "codex")
         adapters: list[Adapter[Controller]] = [self.claude, self.program, *driven]
         self.adapters = {adapter.name: adapter for adapter in adapters}
 

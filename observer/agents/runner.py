@@ -187,8 +187,8 @@ class HeadlessRunner(Generic[E]):
 
     def request(self, request_id: str, style: str, call: Call, stage: Literal["gate", "prompt"]) -> None:
         """The agent waits for an answer about a call. `style` is passed back to `Codec.encode_answer`."""
-        shared = self._session.lifecycle.origin == "observed"
-        request = ApprovalRequest(self.card_key(request_id), call, stage, "open" if shared else "none")
+        at_desk = self._session.lifecycle.origin == "observed" and stage == "prompt"
+        request = ApprovalRequest(self.card_key(request_id), call, stage, "open" if at_desk else "none")
         self._session.private.requests[request_id] = style
         self._answer(request_id, self._gate.request(self._session, request))
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import sqlite3
 import subprocess
 import urllib.request
@@ -12,8 +13,9 @@ from observer import settings
 from observer.cli import daemons, output
 from observer.cli.lookup import gate_problem
 from observer.client import Client
-from observer.install import claude, hooks, installer
+from observer.install import claude, codex, hooks, installer
 from observer.install.health import GateCheck
+from observer.install.settings_file import SettingsFile
 from observer.launch import Launch
 from observer.system import locks, platform, user_service
 from observer.system.paths import Paths
@@ -86,6 +88,13 @@ def _hooks(paths: Paths) -> str:
     _require(not problem, problem)
     installer.verify(paths)
     return "installed, and accepted by Claude Code"
+
+
+def _codex(paths: Paths) -> str:
+    if not codex.is_installed():
+        raise Advice("The gate does not reach a `codex` that you start. See `pulse up --codex-hook`")
+    _require(codex.is_current(SettingsFile(codex.hooks_path()), paths), "Out of date. Run `pulse up`")
+    return "installed. It works once you have trusted it in Codex"
 
 
 def _settings(paths: Paths) -> str:
@@ -206,6 +215,8 @@ def run(paths: Paths) -> bool:
         "Settings": lambda: _settings(paths),
         "Observer": lambda: _observer(paths, found),
     }
+    if shutil.which("codex"):
+        checks["Codex hook"] = lambda: _codex(paths)
     if found["observer"]["pid"]:
         checks |= {
             "Hook handler": lambda: _handler(paths),

@@ -19,6 +19,7 @@ from observer.system.paths import Paths
 @click.option(
     "--alias/--no-alias", default=None, help="Make your shell run `claude` under `pulse term`, or not."
 )
+@click.option("--codex-hook/--no-codex-hook", default=None, help="Gate the `codex` that you start, or not.")
 def up(
     port: int | None,
     lan: bool,
@@ -28,6 +29,7 @@ def up(
     loopback: bool,
     autostart: bool | None,
     alias: bool | None,
+    codex_hook: bool | None,
 ) -> None:
     """Install the hooks, start Pulse and show a pairing code. Options are remembered."""
     from observer.cli import access_mode, up_down
@@ -41,6 +43,7 @@ def up(
         access_mode.UpOptions(port, lan, public_url, relay, loopback, tailscale),
         autostart,
         alias,
+        codex_hook,
     )
 
 
@@ -84,7 +87,7 @@ def demo(fast: bool) -> None:
 
 @click.command()
 @click.option("--verify", "verifying", is_flag=True, help="Check the installation and change nothing.")
-@click.option("--remove", "removing", is_flag=True, help="Remove Pulse from Claude Code's settings.")
+@click.option("--remove", "removing", is_flag=True, help="Remove Pulse from your agents' settings.")
 def install(verifying: bool, removing: bool) -> None:
     """Install Pulse in Claude Code's settings."""
     from observer.install import installer

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 from urllib.parse import urlsplit
 
 import click
@@ -11,7 +12,7 @@ from observer.cli import access_mode, daemons, output
 from observer.cli.cards import GATE_LEVELS
 from observer.cli.lookup import gate_problem
 from observer.client import Client
-from observer.install import alias, installer
+from observer.install import alias, codex, installer
 from observer.launch import Launch
 from observer.system import locks, platform, spawn, tailscale, user_service
 from observer.system.paths import Paths
@@ -35,6 +36,10 @@ _ALIAS_OFFER = """
 Outside tmux, your phone can only pass notes to a plain `claude`. Under `pulse term` it also has true turns,
 slash commands and the live screen, and closing the window leaves the session running.
 An alias can do that for you. It leaves `claude -p`, pipes and subcommands alone.
+Add it to {file}?"""
+_CODEX_OFFER = """
+In a `codex` that you start, Pulse can hold only what Codex itself asks about. With a hook, the gate and your rules
+reach its other calls too. The hook does nothing while Pulse is off, and Codex will ask you to trust it.
 Add it to {file}?"""
 
 
@@ -94,6 +99,7 @@ def up(
     options: access_mode.UpOptions,
     autostart: bool | None = None,
     wants_alias: bool | None = None,
+    wants_codex_hook: bool | None = None,
 ) -> None:
     paths.create()
     client = Client(paths)
@@ -117,6 +123,7 @@ def up(
     # The service takes the same lock to stop.
     _set_autostart(paths, autostart, has_new_code=last is None or last.code != launch.code)
     _set_alias(paths, wants_alias)
+    _set_codex_hook(paths, wants_codex_hook)
     _report(paths, launch, last)
 
 
@@ -163,6 +170,23 @@ def _set_alias(paths: Paths, wanted: bool | None) -> None:
                 output.say(line)
     except PulseError as error:
         output.say(f"Warning: the alias was not changed. {error.message}.")
+
+
+def _set_codex_hook(paths: Paths, wanted: bool | None) -> None:
+    if wanted is None and codex.is_installed():
+        wanted = True
+    if wanted is None:
+        if paths.codex_offered.exists() or not (access_mode.is_interactive() and shutil.which("codex")):
+            return
+        wanted = click.confirm(_CODEX_OFFER.format(file=codex.hooks_path()))
+    try:
+        for line in codex.install(paths) if wanted else codex.remove():
+            output.say(line)
+        paths.codex_offered.touch()
+    except PulseError as error:
+        output.say(f"Warning: Codex's hook was not changed. {error.message}")
+    except OSError as error:
+        output.say(f"Warning: Pulse may ask about Codex's hook again ({error.strerror}).")
 
 
 def _report(paths: Paths, launch: Launch, last: Launch | None) -> None:

@@ -184,6 +184,11 @@ class Api:
             int(named) if named.isdecimal() else 0,
             headers.get("Pulse-Hook", "")[:64] or secrets.token_hex(12),
         )
+        if "Pulse-Codex" in headers:
+            reply = await self._agents.codex.take_hook(f"hook:{key}", raw)
+            return (
+                await _hold(request, reply, HEARTBEAT_SECONDS) if reply else web.Response(body=_printed({}))
+            )
         parsing = asyncio.to_thread(lambda: (Hook.parse(raw), ProcessId.of(pid)))
         (hook, process), _ = await asyncio.gather(parsing, hooks.take_spool(agent_pid))
         caller = Caller(key, process, agent_pid, headers.get("Pulse-Attended") == "1")

@@ -132,9 +132,11 @@ def _last_known_gate(call: dict[str, Any]) -> tuple[str, bool, bool]:
 
 def _fail_safe(event: str, payload: bytes, cause: str, held: bool) -> bytes:
     """Only the gate's hooks need an answer. Claude Code carries on as usual when any other gets none."""
-    if event not in ("PreToolUse", "PreSkillShellCommand"):
+    if event not in ("PreToolUse", "PreSkillShellCommand", "Codex"):
         return b""
-    call = parse(payload)
+    call, is_codex = parse(payload), event == "Codex"
+    if is_codex and call.get("tool_name") == "apply_patch":
+        call["tool_name"] = "Edit"
     halt, is_blocked, may_pass = _last_known_gate(call)
     if may_pass and not (held or halt or is_blocked):
         return b""
@@ -154,9 +156,9 @@ def _fail_safe(event: str, payload: bytes, cause: str, held: bool) -> bytes:
         and call.get("permission_mode", "bypassPermissions") != "bypassPermissions"
     )
     output = {
-        "hookEventName": event,
+        "hookEventName": "PreToolUse" if is_codex else event,
         "permissionDecision": "ask" if can_ask and not (halt or is_blocked) else "deny",
         "permissionDecisionReason": cause,
     }
-    stop = {"continue": False, "stopReason": halt} if halt else {}
+    stop = {"continue": False, "stopReason": halt} if halt and not is_codex else {}
     return json.dumps({"hookSpecificOutput": output, **stop}).encode()

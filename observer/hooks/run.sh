@@ -43,6 +43,7 @@ fi
 handle
 
 # There is no Python at all. A deleted Pulse stays silent, and so does one that would block nothing.
+[ "$event" != Codex ] || event=PreToolUse CLAUDE_CODE_SESSION_ATTENDED=
 [ "$event" = PreToolUse ] || [ "$event" = PreSkillShellCommand ] || exit 0
 [ -e "$handler" ] || exit 0
 payload=$(command -p cat)

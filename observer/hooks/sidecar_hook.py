@@ -1,4 +1,5 @@
-"""The hook handler: `python -I -S sidecar_hook.py STATE_FOLDER EVENT`, where EVENT may also be `Wait`.
+"""The hook handler: `python -I -S sidecar_hook.py STATE_FOLDER EVENT`, where EVENT may also be `Wait`,
+or `Codex` for the PreToolUse of Codex.
 
 The handler passes stdin to the observer and prints the reply. It runs around every tool call, so it
 imports only what is built in and leaves all that is rare to recovery.py.
@@ -58,6 +59,7 @@ def main() -> None:
         return
     key = posix.urandom(12).hex().encode()
     head = b"POST /api/hook HTTP/1.0\r\nPulse-Hook: %s\r\n" % key
+    head += b"Pulse-Codex: 1\r\n" * (sys.argv[2] == "Codex")
     for header, name in ((b"Agent-Pid", b"CLAUDE_PID"), (b"Attended", b"CLAUDE_CODE_SESSION_ATTENDED")):
         if (value := posix.environ.get(name, b"")).isdigit():
             head += b"Pulse-%s: %s\r\n" % (header, value[:9])

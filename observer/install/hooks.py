@@ -1,4 +1,4 @@
-"""Pulse's entries in Claude Code's `hooks` setting."""
+"""Pulse's entries in Claude Code's `hooks` setting, whose shape Codex's shares."""
 
 import contextlib
 import shlex
@@ -18,6 +18,7 @@ REPORT_TIMEOUT = 30
 
 # In the state folder, beside a copy of the handler.
 SCRIPT = "hooks/run.sh"
+GATE_STATUS = "Pulse gate: a held call waits for your phone, or see `pulse pending`"
 
 _OURS = "observer/hooks/sidecar_hook.py"
 _EVENTS: dict[str, Entry] = {
@@ -25,7 +26,7 @@ _EVENTS: dict[str, Entry] = {
         "timeout": WEEK,
         # Without this, a handler that is killed lets the call run.
         "onFailure": "block",
-        "statusMessage": "Pulse gate: a held call waits for your phone, or see `pulse pending`",
+        "statusMessage": GATE_STATUS,
     },
     "PreSkillShellCommand": {"timeout": WEEK, "onFailure": "block"},
     "PermissionRequest": {
@@ -76,21 +77,29 @@ def interpreter() -> str:
     return str(own) if own.exists() else sys.executable
 
 
+def command(paths: Paths, event: str) -> str:
+    marker, script = (shlex.quote(str(path)) for path in (paths.marker, paths.state / SCRIPT))
+    arguments = shlex.join([interpreter(), str(HANDLER), str(paths.state), event])
+    return f"[ -e {marker} ] && [ -e {script} ] || exit 0; set -- {arguments}; . {script}"
+
+
+def is_ours(text: str) -> bool:
+    return _OURS in text
+
+
 def entries(paths: Paths, version: Version | None) -> dict[str, list[Entry]]:
     """The entries for a version of Claude Code, or for the newest. While Pulse is off they exit at once.
 
     They are shell text rather than `args`: a Claude Code too old for `args` would start a bare shell, and
     that would run the payload on its stdin.
     """
-    marker, script = (shlex.quote(str(path)) for path in (paths.marker, paths.state / SCRIPT))
 
     def known(name: str) -> bool:
         return not version or version >= _SINCE.get(name, ())
 
     def entry(event: str, options: Entry) -> Entry:
-        arguments = shlex.join([interpreter(), str(HANDLER), str(paths.state), event])
-        command = f"[ -e {marker} ] && [ -e {script} ] || exit 0; set -- {arguments}; . {script}"
-        return {"type": "command", "command": command} | {key: options[key] for key in options if known(key)}
+        known_options = {key: options[key] for key in options if known(key)}
+        return {"type": "command", "command": command(paths, event)} | known_options
 
     wanted = {event: [entry(event, options)] for event, options in _EVENTS.items()}
     # A waiter runs in the background, to wake an idle session for a message.
@@ -109,7 +118,7 @@ def programs_in(command: str) -> tuple[str, str]:
     return "", ""
 
 
-def _editable_events(settings: SettingsFile) -> Entry:
+def editable_events(settings: SettingsFile) -> Entry:
     events: Entry = settings.value.get("hooks", {})
     settings.expect(events, dict, "hooks")
     for event in _EVENTS:
@@ -123,7 +132,7 @@ def _ours(events: object) -> Iterator[tuple[JsonPath, Entry, Entry]]:
         for number, group in enumerate(groups if isinstance(groups, list) else ()):
             listed = group.get("hooks") if isinstance(group, dict) else None
             for index, entry in enumerate(listed if isinstance(listed, list) else ()):
-                if isinstance(entry, dict) and _OURS in str(entry.get("command")):
+                if isinstance(entry, dict) and is_ours(str(entry.get("command"))):
                     yield ("hooks", event, number, "hooks", index), group, entry
 
 
@@ -144,7 +153,7 @@ def outdated(settings: SettingsFile, paths: Paths, version: Version | None) -> l
     """The events whose entries are missing, doubled, narrowed, unknown to `version` or from another install."""
     wanted = entries(paths, version)
     found: dict[str, list[Entry | None]] = {}
-    for place, group, entry in _ours(_editable_events(settings)):
+    for place, group, entry in _ours(editable_events(settings)):
         found.setdefault(str(place[1]), []).append(entry if _matches_all(group) else None)
     return [event for event in wanted | found if found.get(event) != wanted.get(event)]
 
@@ -152,12 +161,20 @@ def outdated(settings: SettingsFile, paths: Paths, version: Version | None) -> l
 def remove(settings: SettingsFile, events: list[str] | None = None) -> int:
     removed = 0
     while found := [
-        item for item in _ours(_editable_events(settings)) if events is None or item[0][1] in events
+        item for item in _ours(editable_events(settings)) if events is None or item[0][1] in events
     ]:
         place, group, _ = found[-1]
         settings.remove(place[:3] if len(group["hooks"]) == 1 else place)
         removed += 1
     return removed
+
+
+def add(settings: SettingsFile, event: str, group: list[Entry]) -> None:
+    if "hooks" not in settings.value:
+        settings.add((), "hooks", {})
+    if event not in settings.value["hooks"]:
+        settings.add(("hooks",), event, [])
+    settings.add(("hooks", event), None, {"hooks": group})
 
 
 def install(settings: SettingsFile, paths: Paths, version: Version | None) -> list[str]:
@@ -166,11 +183,7 @@ def install(settings: SettingsFile, paths: Paths, version: Version | None) -> li
     remove(settings, events)
     for event, wanted in entries(paths, version).items():
         if event in events:
-            if "hooks" not in settings.value:
-                settings.add((), "hooks", {})
-            if event not in settings.value["hooks"]:
-                settings.add(("hooks",), event, [])
-            settings.add(("hooks", event), None, {"hooks": wanted})
+            add(settings, event, wanted)
     return events
 
 

@@ -2,7 +2,7 @@
 
 import os
 
-from observer.install import alias, bridge, claude, hooks
+from observer.install import alias, bridge, claude, codex, hooks
 from observer.install.health import GateCheck
 from observer.install.settings_file import SettingsFile
 from observer.system import atomic, user_service
@@ -12,13 +12,6 @@ from relay.protocol.errors import PulseError
 
 def settings_file() -> SettingsFile:
     return SettingsFile(claude_folder() / "settings.json")
-
-
-def _saved(file: SettingsFile, change: str) -> list[str]:
-    if not file.changed:
-        return []
-    backup = file.save()
-    return [f"{change} {file.path}", *([f"  Backup: {backup}"] if backup else [])]
 
 
 def _copy_handler(paths: Paths) -> None:
@@ -42,9 +35,8 @@ def install(paths: Paths) -> list[str]:
     # Without a state folder Pulse is off, and `pulse up` comes here again.
     if paths.state.is_dir():
         _copy_handler(paths)
-    return _saved(settings, f"Installed hooks for {', '.join(events)} in") + _saved(
-        servers, "Registered Pulse's MCP server in"
-    )
+    installed = settings.report_save(f"Installed hooks for {', '.join(events)} in")
+    return installed + servers.report_save("Registered Pulse's MCP server in")
 
 
 def remove() -> list[str]:
@@ -57,8 +49,9 @@ def remove() -> list[str]:
     return (
         service
         + alias.remove(Paths.find())
-        + _saved(settings, f"Removed {removed} Pulse hooks from")
-        + _saved(servers, "Removed Pulse's MCP server from")
+        + settings.report_save(f"Removed {removed} Pulse hooks from")
+        + servers.report_save("Removed Pulse's MCP server from")
+        + codex.remove()
     )
 
 

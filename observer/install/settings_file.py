@@ -1,4 +1,4 @@
-"""One of Claude Code's JSON files: read strictly, and saved atomically after a backup.
+"""One of an agent's JSON files: read strictly, and saved atomically after a backup.
 
 Edits are made to the text, so every other character stays as the user wrote it.
 """
@@ -165,6 +165,13 @@ class SettingsFile:
         except OSError as error:
             self.refuse(str(error.strerror))
         return backup
+
+    def report_save(self, change: str) -> list[str]:
+        """Saves the file if it has changed, and says so."""
+        if not self.changed:
+            return []
+        backup = self.save()
+        return [f"{change} {self.path}", *([f"  Backup: {backup}"] if backup else [])]
 
     def _back_up(self, original: bytes) -> Path:
         backup = self.path.with_name(f"{self.path.name}.pulse-backup-{time.strftime('%Y%m%d-%H%M%S')}")

@@ -70,6 +70,11 @@ class Paths:
         return self.state / "alias.sh"
 
     @property
+    def codex_offered(self) -> Path:
+        """Exists once the user has said whether they want the hook in Codex."""
+        return self.state / "codex-offered"
+
+    @property
     def spool(self) -> Path:
         return self.state / "spool"
 

@@ -12,6 +12,7 @@ from observer.agents.codex.hook_server import HookServer
 from observer.agents.codex.messages import Item, Page, ThreadReply, ToolItem, TurnMessage, parse_item
 from observer.agents.codex.open_requests import OpenRequests
 from observer.agents.codex.terminals import Terminals
+from observer.agents.codex.user_hook import UserHook
 from observer.agents.drivers import child, driver, protocol
 from observer.agents.drivers.child import ErrorReply, parse, skip_unreadable
 from observer.model.calls import Action
@@ -20,7 +21,7 @@ from relay.protocol.errors import PulseError
 from relay.protocol.results import JobOutput, PastSession
 from relay.protocol.state import Choice, Todo
 
-OLDEST = (0, 177, 0)
+TESTED = (0, 177)
 # A thread cannot be joined until its first turn has reached the disk.
 JOIN_TRIES = 25
 MAY_LEAVE_SANDBOX = "Once approved, Codex may run it outside its sandbox"
@@ -30,19 +31,11 @@ _NO_SANDBOX = "dangerFullAccess"
 _STEPS: dict[str, Any] = {"inProgress": "in_progress", "completed": "completed"}
 
 
-def _check_version(stated: str) -> None:
-    if child.version_in(stated) < OLDEST:
-        raise PulseError(
-            "conflict",
-            f"Pulse needs Codex {'.'.join(map(str, OLDEST))} or newer, and this one says `{one_line(stated, 60)}`. "
-            "Update it with `npm install -g @openai/codex`.",
-        )
-
-
 class Codex(driver.Driver):
     def __init__(self, config: protocol.DriverConfig, emit: driver.Emit) -> None:
         super().__init__(config, emit)
         self._hooks = HookServer(self, self._on_hook_call)
+        self._user_hook = UserHook(self)
         self._turns: dict[str, str] = {}
         self._starting_turn = ""
         """A turn that Codex has accepted, and may not have announced yet."""
@@ -56,14 +49,16 @@ class Codex(driver.Driver):
         if self.config.service:
             self._rpc = await rpc.join(self, self.config.service)
         else:
-            _check_version(await child.read_version(self.config))
+            self.note_version(await child.read_version(self.config), TESTED)
             self._rpc = await rpc.start(self, await self._hooks.listen())
         self._terminals, self._limits = Terminals(self, self._rpc), limits.Limits(self, self._rpc)
         hello = {
             "clientInfo": {"name": "pulse", "version": VERSION},
             "capabilities": {"experimentalApi": True},
         }
-        _check_version((await self._rpc.fetch(messages.ServerInfo, "initialize", **hello)).user_agent)
+        self.note_version(
+            (await self._rpc.fetch(messages.ServerInfo, "initialize", **hello)).user_agent, TESTED
+        )
         await self._rpc.send(method="initialized")
 
     async def open(self) -> None:
@@ -236,6 +231,8 @@ class Codex(driver.Driver):
         match method:
             case "turn/started":
                 self._turn_started(thread, parse(TurnMessage, params, method).turn.id)
+                if self.shared and subagent is None:
+                    self.start_task(self._user_hook.check_trust(self._rpc))
             case "turn/completed":
                 turn = parse(TurnMessage, params, method).turn
                 await self._terminals.model_moved_on(thread)
@@ -348,8 +345,26 @@ class Codex(driver.Driver):
         self.emit(protocol.ApprovalRequested(key=key, action=action, at_gate=at_gate))
 
     def _on_hook_call(self, key: str, call: messages.HookCall) -> None:
-        # Only a private server has the hook, so reading files here does not block the observer.
-        action = call.action()
+        # Only a private server has this hook, so reading files here does not block the observer.
+        self._ask_at_gate(key, call, call.action())
+
+    async def locate(self, session_id: str) -> tuple[str, str] | None:
+        if session_id not in (await self._rpc.fetch(Page[str], "thread/loaded/list")).data:
+            return None
+        thread = await self._read_thread(session_id)
+        while thread.parent_thread_id:
+            thread = await self._read_thread(thread.parent_thread_id)
+        return None if thread.ephemeral else (thread.id, thread.cwd)
+
+    async def gate_hook(self, key: str, payload: object) -> protocol.Answer:
+        try:
+            call = parse(messages.HookCall, payload, "PreToolUse")
+            self._ask_at_gate(key, call, await asyncio.to_thread(call.action))
+        except Exception as error:
+            return protocol.Answer(key=key, approve=False, message=driver.refusal(error))
+        return await self._user_hook.wait(key)
+
+    def _ask_at_gate(self, key: str, call: messages.HookCall, action: Action) -> None:
         if action.changes:
             self._calls[action.id] = action
         self._ask(key, action, call.agent_id or self.session_id, at_gate=True)
@@ -387,6 +402,7 @@ class Codex(driver.Driver):
 
     async def answer(self, command: protocol.Answer) -> None:
         self._hooks.answer(command)
+        self._user_hook.answer(command)
         if (request := self._requests.unanswered(command.key)) is None:
             return
         if command.message:

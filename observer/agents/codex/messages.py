@@ -48,6 +48,7 @@ class Hook(Payload):
     command: str | None = None
     enabled: bool
     current_hash: str
+    trust_status: str = ""
 
 
 class HookList(Payload):

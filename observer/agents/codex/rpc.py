@@ -122,9 +122,14 @@ async def join(driver: Driver, path: str) -> Rpc:
     http = await driver.stack.enter_async_context(aiohttp.ClientSession(connector=connector))
     try:
         async with asyncio.timeout(REQUEST_SECONDS):
-            socket = await http.ws_connect("http://localhost/", max_msg_size=child.MAX_MESSAGE_BYTES)
+            socket = await http.ws_connect(
+                "http://localhost/",
+                max_msg_size=child.MAX_MESSAGE_BYTES,
+                timeout=aiohttp.ClientWSTimeout(ws_close=1),
+            )
     except (aiohttp.ClientError, OSError):
         raise AgentExited("Codex") from None
+    driver.stack.push_async_callback(socket.close)
 
     async def receive() -> object:
         async for frame in socket:

@@ -5,14 +5,17 @@ import contextlib
 import logging
 import os
 import signal
+from collections.abc import Coroutine
 from pathlib import Path
+from typing import Any
 
 import psutil
 from pydantic import ValidationError
 
 from observer.agents.adapter import Adapter, Controller, DeskStart, ProcessSearch, Update
 from observer.agents.drivers import oneshot, protocol
-from observer.agents.drivers.codec import DriverCodec, DriverState
+from observer.agents.drivers.child import decode, parse
+from observer.agents.drivers.codec import DriverCodec, DriverState, show_limitation
 from observer.agents.drivers.profile import Profile
 from observer.agents.drivers.shared_service import ServiceRunner, ServiceWatcher
 from observer.agents.runner import HeadlessRunner
@@ -30,6 +33,8 @@ from relay.protocol.state import Capabilities
 log = logging.getLogger(__name__)
 
 PAST_SECONDS = 30
+# Less than the hook handler waits in all.
+JOIN_SECONDS = 12
 
 
 class DriverController(Controller):
@@ -38,11 +43,11 @@ class DriverController(Controller):
         self._drivers = adapter
         self.codec = DriverCodec(self, adapter.profile, self._worker_config)
         self._worker = HeadlessRunner(self, self.codec)
-        self._service = ServiceRunner(self, self.codec, lambda: self._for_session(adapter.service_config()))
+        self.service = ServiceRunner(self, self.codec, lambda: self._for_session(adapter.service_config()))
 
     @property
     def runner(self) -> HeadlessRunner[protocol.AgentEvent]:
-        return self._service if self.session.lifecycle.origin == "observed" else self._worker
+        return self.service if self.session.lifecycle.origin == "observed" else self._worker
 
     def _for_session(self, config: protocol.DriverConfig) -> protocol.DriverConfig:
         config.cwd, config.agent_session_id = self.session.view.cwd, self.codec.state.agent_session_id
@@ -190,8 +195,6 @@ class DriverAdapter(Adapter[DriverController]):
         locked = dict.fromkeys(
             ("permission_mode", "max_turns", "system_prompt"), f"Pulse cannot set this for {self.label}."
         )
-        if limitation := self.profile.limit(shared):
-            locked |= dict.fromkeys(("gate", "deny_tools"), limitation)
         if shared:
             locked["model"] = "Update this in the terminal where it runs."
         if not self.profile.reports_cost:
@@ -200,7 +203,7 @@ class DriverAdapter(Adapter[DriverController]):
         session.view.capabilities = Capabilities(
             message="turn", interrupt=True, images=True, models=models, locked=locked
         )
-        session.private.limitation = limitation
+        show_limitation(session, self.profile.limit(shared))
         session.apply(life.Opened(origin))
 
     def started(self, environment: dict[str, str]) -> bool:
@@ -239,6 +242,33 @@ class DriverAdapter(Adapter[DriverController]):
             if not session.lifecycle.live:
                 self.open(session, "observed")
         self.controller(session).wake()
+
+    async def take_hook(self, key: str, raw: bytes) -> Coroutine[Any, Any, dict[str, Any]] | None:
+        """Returns what waits for the hook's output, or None for a session that is not in the shared service."""
+        payload = await asyncio.to_thread(decode, raw)
+        named = parse(str, payload.get("session_id"), "hook")
+        session, agent = self._session_of(named), None
+        if not (session and session.lifecycle.live and session.lifecycle.origin == "observed"):
+            if (found := await self.watcher.locate(named)) is None:
+                return None
+            self._found(*found)
+            session = self._session_of(found[0])
+        if session:
+            with contextlib.suppress(TimeoutError):
+                agent = await asyncio.wait_for(self.controller(session).service.joined(), JOIN_SECONDS)
+        if agent is None:
+            raise PulseError("failed", f"it could not join this {self.label} session")
+
+        async def output() -> dict[str, Any]:
+            answer = await agent.gate_hook(key, payload)
+            denial = {
+                "permissionDecision": "deny",
+                "permissionDecisionReason": answer.message or "Denied in Pulse.",
+            }
+            # A yes has no output, which leaves the agent's own rules and prompts in force.
+            return {} if answer.approve else {"hookSpecificOutput": {"hookEventName": "PreToolUse", **denial}}
+
+        return output()
 
     async def run(self) -> None:
         if self.profile.service:

@@ -20,6 +20,7 @@ from observer.model.approval import STOPPED
 from observer.model.calls import Call
 from observer.model.inbox import InboxMessage
 from observer.model.private import remember
+from observer.model.session import Session
 from observer.system import spawn
 from observer.system.processes import ProcessId
 from observer.system.text import one_line
@@ -33,12 +34,24 @@ MAX_TODOS = 100
 _REQUEST = re.compile(r'\{"type": ?"asked", ?"key": ?"([^"\\]+)"')
 
 
+def show_limitation(session: Session, limitation: str) -> None:
+    """Locks the settings that need the gate or, with "", unlocks them."""
+    session.private.limitation, locked = limitation, session.view.capabilities.locked
+    for name in ("gate", "deny_tools"):
+        if limitation:
+            locked[name] = limitation
+        else:
+            locked.pop(name, None)
+
+
 class DriverState(Spending):
     agent_session_id: str | None = None
     subagent_ids: list[str] = []
     running: bool = False
     """The agent has confirmed the turn."""
     failure: protocol.Failed | None = None
+    version_warning: str = ""
+    """The last one shown."""
     recorded: dict[str, int] = {}
     """The latest prompts, replies and calls, each with the length of text that has been recorded."""
 
@@ -221,6 +234,11 @@ class DriverCodec(Codec[protocol.AgentEvent]):
                 self._show_dialog()
             case protocol.Unanswerable():
                 session.notice(f"Refused a request from {self.label}. {event.why}", "error")
+            case protocol.Untested() if event.warning != state.version_warning:
+                state.version_warning = event.warning
+                session.notice(f"{event.warning} It passed Pulse's checks, but some things may not work.")
+            case protocol.GateChanged():
+                show_limitation(session, self._profile.limit(joined=not event.in_force))
             case protocol.Retrying():
                 session.note_retry(event.attempt, event.limit, event.error)
             case protocol.JobsListed():

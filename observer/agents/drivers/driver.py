@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from observer.agents.drivers import protocol
-from observer.agents.drivers.child import AgentExited, ErrorReply, skip_unreadable
+from observer.agents.drivers.child import AgentExited, ErrorReply, skip_unreadable, version_in
 from observer.agents.drivers.protocol import AgentEvent, Answer, DriverCommand, DriverConfig, Prompt
+from observer.system.text import one_line
 from relay.protocol.errors import PulseError
 from relay.protocol.results import JobOutput, PastSession
 
@@ -44,13 +45,14 @@ class Driver(ABC):
         self.stack = contextlib.AsyncExitStack()
         self.subagents: dict[str, str] = {}
         """The name of each subagent, by the id of its own session."""
+        self.version_warning = ""
         self._seen: deque[str] = deque(maxlen=1000)
         self._reply_lengths: dict[str, int] = {}
         self._tasks: set[asyncio.Task[Any]] = set()
 
     @abstractmethod
     async def connect(self) -> None:
-        """Starts the agent or reaches its service, and checks its version. Closing `stack` undoes that."""
+        """Starts the agent or reaches its service, and notes its version. Closing `stack` undoes that."""
 
     @abstractmethod
     async def open(self) -> None:
@@ -100,6 +102,14 @@ class Driver(ABC):
     async def subscribe(self, subagent_id: str) -> None:  # noqa: B027
         """In a shared service: asks for a subagent's events, if they do not come by themselves."""
 
+    async def locate(self, session_id: str) -> tuple[str, str] | None:
+        """In a shared service: the id and folder of this session, or of its topmost parent, if it runs here."""
+        return None
+
+    async def gate_hook(self, key: str, payload: object) -> Answer:
+        """In a shared service: emits the hook's call as `ApprovalRequested`, and waits for the answer."""
+        raise NotImplementedError
+
     async def run(self, work: Callable[[], Awaitable[None]]) -> None:
         """Connects and does the work. Any failure is emitted as `Failed`."""
         try:
@@ -110,7 +120,19 @@ class Driver(ABC):
                 finally:
                     await _cancel(*self._tasks)
         except Exception as error:
-            self.emit(protocol.Failed(why=explain(error), crashed=isinstance(error, AgentExited)))
+            why = explain(error)
+            if self.version_warning:
+                why = f"{one_line(why, 250).rstrip('.')}. {self.version_warning}"
+            self.emit(protocol.Failed(why=why, crashed=isinstance(error, AgentExited)))
+
+    def note_version(self, stated: str, tested: tuple[int, int]) -> None:
+        """Any version is tried, since opening a session probes what Pulse relies on, the gate included."""
+        version = version_in(stated)
+        if version[:2] < tested or version[0] > tested[0]:
+            self.version_warning = (
+                f"Pulse is tested with {self.config.label} {tested[0]}.{tested[1]}, "
+                f"and this is {'.'.join(map(str, version)) or 'an unknown version'}."
+            )
 
     def start_task(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Starts a task that `run` cancels and awaits as it ends."""
@@ -122,6 +144,8 @@ class Driver(ABC):
     async def serve(self, commands: AsyncIterator[DriverCommand]) -> None:
         """Runs the session until the commands end or the agent exits."""
         await self.open()
+        if self.version_warning:
+            self.emit(protocol.Untested(warning=self.version_warning))
         tasks = [self.start_task(self.listen()), self.start_task(self._handle_commands(commands))]
         try:
             done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)

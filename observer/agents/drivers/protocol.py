@@ -169,6 +169,20 @@ class ApprovalResolved(Message):
     approved: bool | None = None
 
 
+class Untested(Message):
+    """The session has opened, with a version of the agent that Pulse is not tested with."""
+
+    type: Literal["untested"] = "untested"
+    warning: str
+
+
+class GateChanged(Message):
+    """In a shared service: whether the agent asks Pulse before every call."""
+
+    type: Literal["gate_changed"] = "gate_changed"
+    in_force: bool
+
+
 class Unanswerable(Message):
     """A request that no card can show. It waits at the desk until `ApprovalResolved`; elsewhere it was refused."""
 
@@ -273,6 +287,8 @@ AgentEvent = (
     | ToolCallFinished
     | ApprovalRequested
     | ApprovalResolved
+    | Untested
+    | GateChanged
     | Unanswerable
     | Retrying
     | JobsListed

@@ -12,6 +12,7 @@ from observer.agents.drivers.codec import DriverCodec
 from observer.agents.runner import HeadlessRunner
 from observer.model import lifecycle as life
 from observer.workers.pipe import GATHER_SECONDS, Line
+from relay.protocol.errors import PulseError
 
 LOOK_SECONDS = 2
 # A service that could not be joined is tried again after this long, or as soon as its file changes.
@@ -33,12 +34,20 @@ class ServiceRunner(HeadlessRunner[protocol.AgentEvent]):
         self._connection: asyncio.Task[None] | None = None
         self._events: list[protocol.AgentEvent] = []
         self._commands: asyncio.Queue[bytes] = asyncio.Queue(MAX_QUEUED)
+        self._driver: driver.Driver | None = None
+        self._joined = asyncio.Event()
+
+    async def joined(self) -> driver.Driver:
+        """Waits until the driver has opened the session."""
+        await self._joined.wait()
+        assert self._driver
+        return self._driver
 
     async def poll(self) -> None:
         session, codec = self._session, self._driver_codec
         if self._connection is None:
             config = self._config()
-            agent = await asyncio.to_thread(driver.create, config, self._receive)
+            agent = self._driver = await asyncio.to_thread(driver.create, config, self._receive)
             codec.joining()
             self._connection = self._controller.tasks.start(
                 agent.run(lambda: agent.serve(self._each_command()))
@@ -77,6 +86,8 @@ class ServiceRunner(HeadlessRunner[protocol.AgentEvent]):
         if not self._events:
             asyncio.get_running_loop().call_later(GATHER_SECONDS, self._controller.wake)
         self._events.append(event)
+        if isinstance(event, protocol.Opened):
+            self._joined.set()
         if len(self._events) > MAX_QUEUED and self._connection:
             self._connection.cancel()
 
@@ -93,6 +104,7 @@ class ServiceRunner(HeadlessRunner[protocol.AgentEvent]):
         self._store.after_commit(self._leave)
 
     def _leave(self) -> None:
+        self._joined.clear()
         if self._connection:
             self._connection.cancel()
         self._connection, self._events, self._commands = None, [], asyncio.Queue(MAX_QUEUED)
@@ -155,6 +167,21 @@ class ServiceWatcher:
             await agent.run(watch)
         finally:
             self.connected = False
+
+    async def locate(self, session_id: str) -> tuple[str, str] | None:
+        """It has a connection of its own, since a first call may come before the watcher has found the service."""
+        events: list[protocol.AgentEvent] = []
+        agent, found = await asyncio.to_thread(driver.create, self._config(), events.append), None
+
+        async def locate() -> None:
+            nonlocal found
+            found = await agent.locate(session_id)
+
+        await agent.run(locate)
+        for event in events:
+            if isinstance(event, protocol.Failed) and not event.crashed:
+                raise PulseError("failed", event.why.rstrip("."))
+        return found
 
     def _note(self, event: protocol.AgentEvent) -> None:
         # A service that has stopped leaves its file behind, which is nobody's problem.

@@ -23,7 +23,7 @@ from relay.protocol.errors import PulseError
 
 T = TypeVar("T")
 
-OLDEST, TOO_NEW = (2, 2, 0), (3, 0, 0)
+TESTED = (2, 2)
 
 
 class Server:
@@ -90,12 +90,15 @@ async def _events(response: aiohttp.ClientResponse) -> AsyncIterator[Event]:
     raise AgentExited("OpenCode")
 
 
-def _check_version(stated: str) -> None:
-    version = child.version_in(stated)
-    if not OLDEST <= version < TOO_NEW:
-        hint = " OpenCode 1 works as an ACP agent: name it in Pulse's agents.toml." * (version[:1] == (1,))
-        why = f"Pulse needs OpenCode 2.2 or a later 2.x, and this one says `{one_line(stated, 60)}`.{hint}"
-        raise PulseError("conflict", why)
+def _check_version(driver: Driver, stated: str) -> None:
+    # Version 1 has another API altogether.
+    if child.version_in(stated)[:1] == (1,):
+        raise PulseError(
+            "conflict",
+            f"Pulse needs OpenCode 2, and this one says `{one_line(stated, 60)}`. "
+            "OpenCode 1 works as an ACP agent: name it in Pulse's agents.toml.",
+        )
+    driver.note_version(stated, TESTED)
 
 
 def _config_with_gate() -> str:
@@ -110,7 +113,7 @@ def _config_with_gate() -> str:
 
 async def start(driver: Driver) -> Server:
     """With `--stdio`, the server prints its address and lives only as long as its input is open."""
-    _check_version(await child.read_version(driver.config))
+    _check_version(driver, await child.read_version(driver.config))
     password = secrets.token_urlsafe(32)
     env = {"OPENCODE_SERVER_PASSWORD": password, "OPENCODE_CONFIG_CONTENT": _config_with_gate()}
     arguments = ("serve", "--stdio", "--hostname", "127.0.0.1", "--port", "0")
@@ -139,5 +142,5 @@ async def join(driver: Driver, path: str) -> Server:
     # The file outlives its service, whose port may since have gone to another program.
     if not await asyncio.to_thread(psutil.pid_exists, service.pid):
         raise AgentExited("OpenCode")
-    _check_version(service.version)
+    _check_version(driver, service.version)
     return Server(driver.stack, service.url, service.password, service.pid)

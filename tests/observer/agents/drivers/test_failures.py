@@ -1,4 +1,4 @@
-"""An agent that is missing, too old, misconfigured or broken says why, and the others work on."""
+"""An agent that is missing, untested, misconfigured or broken says why, and the others work on."""
 
 import json
 import os
@@ -18,6 +18,18 @@ def replace_program(laptop, name, script):
     (laptop.bin / name).chmod(0o755)
 
 
+@pytest.mark.parametrize(("agent", "version"), [("codex", "0.170.0"), ("opencode", "3.0.0")])
+async def test_an_untested_version_that_works_gets_a_warning(laptop, model, phone, agent, version):
+    real = (laptop.bin / agent).readlink()
+    replace_program(laptop, agent, f'[ "$1" != --version ] || exec echo {version}; exec {real} "$@"')
+    model.script("make it", bash("touch made"))
+    await start(phone, laptop, agent, "make it", gate="all")
+    await phone.decide(await next_card(phone, laptop), True)
+    assert await turns_ended(laptop, 1) == ["done"]
+    [notice] = laptop.events(kind="notice")
+    assert f"this is {version}. It passed Pulse's checks" in notice["text"]
+
+
 async def test_each_failure_is_named_and_disturbs_no_other_session(laptop, model, phone):
     model.script("make it", bash("touch made"))
     healthy = await start(phone, laptop, "codex", "make it", gate="all")
@@ -35,7 +47,7 @@ async def test_each_failure_is_named_and_disturbs_no_other_session(laptop, model
     settings.write_text(settings.read_text().replace("features = {", "features = { hooks = false,"))
     assert "switches hooks off" in await refusal("codex")
     replace_program(laptop, "codex", "echo codex-cli 0.98.0")
-    assert "needs Codex 0.177.0 or newer, and this one says `codex-cli 0.98.0`" in await refusal("codex")
+    assert "tested with Codex 0.177, and this is 0.98.0" in await refusal("codex")
 
     (laptop.bin / "opencode").unlink()
     assert "OpenCode was not found" in await refusal("opencode")
@@ -48,7 +60,7 @@ async def test_each_failure_is_named_and_disturbs_no_other_session(laptop, model
     service = laptop.home / ".local" / "state" / "opencode" / "service.json"
     service.parent.mkdir(parents=True, exist_ok=True)
     service.write_text(json.dumps({"version": "3.0.0", "url": model.url, "pid": os.getpid(), "password": ""}))
-    await until(lambda: "this one says `3.0.0`" in " ".join(phone.state("machine")["warnings"]))
+    await until(lambda: "this is 3.0.0" in " ".join(phone.state("machine")["warnings"]))
 
     await phone.decide(card, True)
     assert await turns_ended(laptop, 1, healthy) == ["done"]
