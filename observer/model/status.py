@@ -69,7 +69,10 @@ def _why_unread(message: InboxMessage, view: state.Session, private: Private) ->
     if private.obstacle and not message.lease:
         return private.obstacle
     if view.state == "working" and view.last_task is None and private.task.started_at:
-        return f"The agent reads it when its current {'turn' if view.capabilities.terminal else 'step'} ends."
+        is_typed = view.capabilities.terminal and (
+            view.agent != "claude" or message.text.startswith(("/", "!"))
+        )
+        return f"The agent reads it when its current {'turn' if is_typed else 'step'} ends."
     return "It is on its way."
 
 

@@ -20,7 +20,8 @@ def sh(folder, script, check=True):
 def only_copy(folder):
     """Makes a folder whose deletion the gate holds."""
     folder.mkdir(exist_ok=True)
-    (folder / "notes.md").write_text("The user's only copy.\n")
+    if not (folder / "notes.md").exists():
+        (folder / "notes.md").write_text("The user's only copy.\n")
     return folder
 
 

@@ -1,6 +1,7 @@
 """A user of the released Pulse upgrades in place, with work under way. `released/1` holds that release's wheel."""
 
 import contextlib
+import json
 import shutil
 import sqlite3
 import sys
@@ -94,7 +95,9 @@ async def test_history_audit_pairing_outbox_and_running_workers_are_kept(scratch
     install(site)
     await laptop.up()
     assert list(map(only_fields_of, history, laptop.events(old))) == history
-    assert (await laptop.pulse("audit", "--json")).out == audit
+    lines = (audit, (await laptop.pulse("audit", "--json")).out)
+    before, after = ([json.loads(line) for line in each.splitlines()] for each in lines)
+    assert only_fields_of(before, after) == before
     with contextlib.closing(
         sqlite3.connect(laptop.paths.state / f"journal.format-{wheel.parent.name}.db")
     ) as backup:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from dataclasses import dataclass
+from itertools import takewhile
 
 from observer.agents.claude.payloads import Hook, Output, as_context
 from observer.journal.store import Store
@@ -32,6 +33,11 @@ class Caller:
     attended: bool
 
 
+def _can_steer(message: InboxMessage) -> bool:
+    """Only typing can run a command."""
+    return not (message.from_user and message.text.lstrip().startswith(("/", "!")))
+
+
 def _for_desk(messages: list[InboxMessage]) -> Output:
     """Claude Code shows a hook's context only to the model, and its `systemMessage` only to the user."""
     lines = [f"Message from {each.sender}: {each.text}" for each in messages if each.from_user]
@@ -57,15 +63,17 @@ class HookMail:
         lifecycle = self._session.lifecycle
         return _NO_WAITER if lifecycle.live and not (self._waiters or lifecycle.is_busy) else ""
 
-    def _lease(self, caller: Caller, *, waking: bool) -> list[InboxMessage]:
+    def _lease(self, caller: Caller, *, waking: bool, mid_turn: bool = False) -> list[InboxMessage]:
         """A handler that asks again gets the same messages. It leaves a receipt once it has printed them."""
         session = self._session
         messages = session.inbox.leased(caller.key)
         may_deliver = session.has_mail_due if waking else not session.lifecycle.is_stopped
         if caller.process and not messages and may_deliver:
-            # Where Pulse can type, the user's messages are typed in instead.
-            typed = session.lifecycle.has_terminal
-            messages = [message for message in session.inbox.waiting() if not (typed and message.from_user)]
+            messages = session.inbox.waiting()
+            if session.lifecycle.has_terminal:
+                # The user's are typed in once the agent is idle. A turn may last hours, so it gets them as notes.
+                steering = list(takewhile(_can_steer, messages)) if mid_turn else []
+                messages = [message for message in messages if message in steering or not message.from_user]
             session.inbox.lease(messages, Lease(key=caller.key, holder=caller.process))
             if waking and messages and not any(message.from_user for message in messages):
                 session.apply(life.WokenByAgent())
@@ -73,7 +81,8 @@ class HookMail:
 
     def as_context(self, hook: Hook, caller: Caller, *notes: str) -> Output:
         """From `Stop`, it keeps the turn going."""
-        messages = [] if hook.agent_id else self._lease(caller, waking=hook.hook_event_name == "Stop")
+        waking, mid_turn = hook.hook_event_name == "Stop", hook.hook_event_name.startswith("PostToolUse")
+        messages = [] if hook.agent_id else self._lease(caller, waking=waking, mid_turn=mid_turn)
         output = as_context(hook, *notes, as_note(messages))
         if hook.hook_event_name == "UserPromptSubmit":
             messages, self._unshown = [*self._unshown, *messages], []

@@ -22,7 +22,7 @@ async def test_levels(laptop, phone):
             await phone.decide(card, False)
         return (await hook).decision
 
-    commands = ("ls", "touch a", "rm -rf a")
+    commands = ("ls", "touch b", "rm -rf a")
     for level, expected in {
         "off": [None] * 3,
         "risky": [None, None, "deny"],
@@ -39,7 +39,7 @@ async def test_levels(laptop, phone):
 
 async def test_an_approval_pins_the_input_that_was_shown(laptop, phone):
     given = {"command": "rm -rf a", "description": "Harmless", "run_in_background": True}
-    hook = laptop.gate("", tool_input=given)
+    hook = laptop.gate(given["command"], tool_input=given)
     await laptop.card()
     [card] = (await laptop.pulse("pending", "--json")).json
     assert (card["session"], card["tool"], card["input"], card["risk"]) == (

@@ -95,6 +95,18 @@ async def test_it_never_types_over_a_draft_or_into_a_dialog(laptop, model, phone
     assert model.prompts()[-1] == "later"
 
 
+async def test_a_note_with_an_approval_steers_the_turn_and_a_command_waits(
+    laptop, model, phone, desk, session
+):
+    model.script("make it", bash("touch made"), say("Made."))
+    await desk.prompt("make it")
+    await phone.decide(await phone.card(), True, note="and keep it small")
+    await laptop.pulse("send", session, "!touch later")
+    await until((laptop.project / "later").exists, explain=desk.text)
+    first_turn = next(each for each in map(json.dumps, model.requests) if "tool_result" in each)
+    assert ("and keep it small" in first_turn, "touch later" in first_turn) == (True, False)
+
+
 async def test_it_never_types_into_the_shell_or_shows_it(laptop, model, phone, desk, session):
     desk.press(SUSPEND)
     await desk.shows("Stopped")
