@@ -87,13 +87,20 @@ def _decide(card: dict[str, Any], **decision: object) -> None:
     help="Also add a rule to rules.toml that lets this through from now on. It is shown first.",
 )
 @click.option("--message", "-m", default="", help="A note for the agent.")
+@click.option("--mode", help="Also switch a session at the desk to manual, acceptEdits, auto or plan.")
 def approve(
-    card: str, answers: tuple[str, ...], always: bool, late: bool, allow: str | None, message: str
+    card: str,
+    answers: tuple[str, ...],
+    always: bool,
+    late: bool,
+    allow: str | None,
+    message: str,
+    mode: str | None,
 ) -> None:
     """Approve a request that `pulse pending` lists."""
-    if late and (always or allow or message):
+    if late and (always or allow or message or mode):
         raise click.UsageError(
-            "--continue approves the call once, so it does not go with --always, --allow or -m."
+            "--continue approves the call once, so it does not go with --always, --allow, --mode or -m."
         )
     found = observer().command("card", card=card)
     if late and found["status"] == "expired":
@@ -104,7 +111,7 @@ def approve(
     if scope and found["offer"]:
         output.say(found["offer"][scope])
         click.confirm("Add this to rules.toml?", abort=True)
-    _decide(found, approve=True, answers=answers, always=always, allow=scope, note=message)
+    _decide(found, approve=True, answers=answers, always=always, allow=scope, note=message, mode=mode)
 
 
 @click.command()

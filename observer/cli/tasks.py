@@ -2,9 +2,7 @@
 
 import mimetypes
 import os
-import shutil
 import sys
-import time
 import uuid
 from base64 import urlsafe_b64encode
 from collections.abc import Callable
@@ -122,7 +120,7 @@ def send(session: str, text: tuple[str, ...], images: tuple[Path, ...], after: b
 @click.command()
 @click.argument("session")
 def interrupt(session: str) -> None:
-    """End the turn of a session that Pulse started."""
+    """End a session's turn, as Esc would. Its background commands go on."""
     observer().command("interrupt", session=session_id(session))
     output.say("Interrupt sent.")
 
@@ -155,38 +153,6 @@ def config(session: str, reset: tuple[str, ...], as_json: bool, **changes: Any) 
     )
 
 
-@click.command(context_settings={"allow_interspersed_args": False})
-@click.argument("command", nargs=-1)
-@click.option("--detach", is_flag=True, help="Print the session's id and return.")
-def term(command: tuple[str, ...], detach: bool) -> None:
-    """Run `claude`, or another command, in a terminal that the phone can see and type in. Ctrl-] detaches."""
-    from observer.cli import terminal
-
-    size = shutil.get_terminal_size((100, 40))
-    request = {
-        "argv": command or ["claude"],
-        "cwd": os.getcwd(),
-        "environment": {"TERM": "xterm-256color", **spawn.own_environment()},
-        "rows": max(size.lines, 2),
-        "columns": max(size.columns, 10),
-        "wait": not detach,
-    }
-    opened = observer().request("POST", "/api/terminal", request)
-    if detach:
-        output.say(opened["session"])
-    else:
-        sys.exit(terminal.attach(opened["session"], Path(opened["folder"])))
-
-
-@click.command()
-@click.argument("session")
-def attach(session: str) -> None:
-    """Return to a session of `pulse term`. Works while Pulse is off."""
-    from observer.cli import terminal
-
-    sys.exit(terminal.attach(*terminal.find(session)))
-
-
 @click.command()
 @click.option("--add", multiple=True, type=click.Path(exists=True, file_okay=False, resolve_path=True))
 @click.option("--remove", multiple=True, type=click.Path(resolve_path=True))
@@ -195,21 +161,6 @@ def folders(add: tuple[str, ...], remove: tuple[str, ...]) -> None:
     found = observer().request("POST", "/api/folders", {"add": add, "remove": remove})
     rows = [(folder, why) for why in ("allowed", "used") for folder in found[why]]
     output.table(("FOLDER", "BECAUSE"), rows, "None yet. Use `pulse folders --add FOLDER`.")
-
-
-@click.command()
-@output.json_option
-def past(as_json: bool) -> None:
-    """List the sessions that the agents keep on disk. `pulse log` and `pulse send` take their ids."""
-    found = observer().command("past")["sessions"]
-    if as_json:
-        output.as_json(found)
-        return
-    rows = [
-        (s["id"], time.strftime("%Y-%m-%d %H:%M", time.localtime(s["updated_at"])), s["cwd"], s["title"])
-        for s in found
-    ]
-    output.table(("ID", "LAST USED", "FOLDER", "TITLE"), rows, "No past sessions were found.")
 
 
 @click.command()
@@ -373,4 +324,4 @@ def merge(session: str) -> None:
         raise PulseError("conflict", "Nothing was merged")
 
 
-COMMANDS = (run, send, interrupt, config, term, attach, folders, past, rename, delete, fan, group)
+COMMANDS = (run, send, interrupt, config, folders, rename, delete, fan, group)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import os
+import re
 import socket
 import uuid
 from collections.abc import Callable
@@ -17,7 +18,6 @@ from observer.model.inbox import InboxMessage
 from observer.model.session import Session
 from observer.model.task import UNFINISHED, dismiss, is_unfinished, note_request
 from observer.system.tasks import Tasks
-from observer.system.text import one_line
 from observer.system.uploads import Uploads
 from observer.workers.manager import Workers
 from relay.protocol import commands, results, state
@@ -27,10 +27,20 @@ from relay.protocol.errors import PulseError
 FREE_SECONDS = 15
 MAX_PLACES = 200
 MAX_RUN_PLACES = 50
+_SLASH_COMMAND = re.compile(r"\s*(/[\w:-]{1,100})(?:\s|$)")
 
 
 def is_active(session: Session) -> bool:
     return session.view.state in ("working", "waiting", "stopping") or bool(session.open_cards)
+
+
+def check_command(session: Session, text: str) -> None:
+    if session.view.capabilities.message == "note" and (command := _SLASH_COMMAND.match(text)):
+        raise PulseError(
+            "conflict",
+            f"{command[1]} cannot run here, since Pulse cannot type in this session's terminal. "
+            "Take the session over first, or run Claude Code in tmux",
+        )
 
 
 class SessionCommands:
@@ -95,6 +105,7 @@ class SessionCommands:
             raise PulseError("conflict", "This session's group has spent its budget. Raise it first")
         if view.capabilities.message is None:
             raise PulseError("conflict", "This session cannot take messages")
+        check_command(session, message.text)
         if message.images and not view.capabilities.images:
             raise PulseError("invalid", "This session cannot take images")
         if session.budget_problem:
@@ -137,7 +148,7 @@ class SessionCommands:
         def start(folder: str) -> results.Queued:
             self._workers.check_room()
             session = self._store.create(str(uuid.uuid4()), adapter.name, folder)
-            session.view.title = one_line(task.text, 80)
+            session.name(task.text, "prompt")
             self._workers.remember_environment(session, sender.environment)
             adapter.open_headless(session)
             session.configure(task.config)
@@ -154,11 +165,13 @@ class SessionCommands:
         controller = self._agents.controller(session)
         await controller.refresh()
         resume = None
-        if not session.lifecycle.live and session.view.capabilities.message:
+        if not (session.lifecycle.live or controller.is_changing_hands) and session.view.capabilities.message:
             await self.checked_folder(session.view.cwd, from_device=False)
             resume = await controller.prepare_resume()
 
         def wake() -> None:
+            if controller.is_changing_hands:
+                raise PulseError("busy", "This session is being handed over. Try again in a moment")
             if not session.lifecycle.live and session.view.capabilities.message:
                 if resume is None or not self._store.has(session):
                     raise PulseError("conflict", "The session ended just now. Send it again to resume it")
@@ -185,7 +198,7 @@ class SessionCommands:
     def interrupt(self, command: commands.Interrupt, _: Sender) -> results.Done:
         session = self._store.get(command.session)
         if not session.view.capabilities.interrupt:
-            raise PulseError("conflict", "Pulse did not start this session, so it can only be stopped")
+            raise PulseError("conflict", "This session cannot be interrupted, only stopped")
         if not session.lifecycle.live or not (
             is_active(session) or session.agent == self._agents.program.name
         ):
@@ -202,9 +215,9 @@ class SessionCommands:
         return session.view
 
     def rename(self, command: commands.Rename, _: Sender) -> state.Session:
-        view = self._store.get(command.session).view
-        view.title = " ".join(command.title.split())
-        return view
+        session = self._store.get(command.session)
+        session.name(command.title, "user")
+        return session.view
 
     def archive(self, command: commands.Archive, _: Sender) -> state.Session:
         session = self._store.get(command.session)
@@ -258,20 +271,3 @@ class SessionCommands:
         runs = [folder for folder in folders if origin_of(folder) != folder][:MAX_RUN_PLACES]
         others = [folder for folder in folders if origin_of(folder) == folder][:MAX_PLACES]
         return results.Places(agents=agents, folders=others + runs, worktrees=runs)
-
-    async def past(self, _: commands.ListPast, __: Sender) -> results.PastSessions:
-        listings = await asyncio.gather(*(adapter.past() for adapter in self._agents.adapters.values()))
-        found = [session for listing in listings for session in listing]
-        return results.PastSessions(sessions=sorted(found, key=lambda session: -session.updated_at)[:100])
-
-    async def open_past(self, command: commands.OpenPast, _: Sender) -> state.Session:
-        session = self._store.find(command.session)
-        for adapter in self._agents.adapters.values():
-            session = session or await adapter.open_past(command.session)
-        if session is None:
-            raise PulseError("not_found", f"There is no session {command.session} on {socket.gethostname()}")
-        if session not in self._store.listed():
-            # Devices are told only of the latest.
-            with self._store.best_effort():
-                session.view.updated_at = self._store.clock()
-        return session.view

@@ -69,6 +69,8 @@ class Decide(SessionCommand):
     """With an approval: grant the card's `rule`."""
     allow: Literal["in_folder", "everywhere"] | None = None
     """With an approval: add those rules of the card's `offer` to rules.toml."""
+    mode: str | None = Field(default=None, max_length=40)
+    """With an approval: also switch to this one of the card's `modes`."""
     answers: list[Annotated[str, Field(max_length=10_000)]] = Field(default=[], max_length=20)
     """For a question card: one per question, several labels joined by ", "."""
 
@@ -152,9 +154,9 @@ class History(SessionCommand):
 
 
 class Search(SessionCommand):
-    """The newest 50 events that hold `query`, in any case."""
+    """The newest 50 messages, replies and calls that hold `query`, in any case, with one event for each."""
 
-    Result = results.Page
+    Result = results.Found
     type: Literal["search"] = "search"
     query: str = Field(min_length=1, max_length=200)
 
@@ -333,6 +335,11 @@ class ListPast(BaseCommand):
 
     Result = results.PastSessions
     type: Literal["past"] = "past"
+    query: str = Field(default="", max_length=200)
+    """Each of its words must be in the title, first prompt, folder, agent or id."""
+    offset: int = Field(default=0, ge=0)
+    """How many of the newest to leave out."""
+    limit: int = Field(default=100, ge=1, le=100)
 
 
 class OpenPast(SessionCommand):
@@ -344,6 +351,22 @@ class OpenPast(SessionCommand):
 
 class Interrupt(SessionCommand):
     type: Literal["interrupt"] = "interrupt"
+
+
+class PlanTakeOver(SessionCommand):
+    """What taking the session over would end. Changes nothing, and is refused if it cannot be taken over now."""
+
+    Result = results.HandoverPlan
+    type: Literal["plan_take_over"] = "plan_take_over"
+
+
+class TakeOver(SessionCommand):
+    """Closes an idle session's agent at the desk, and goes on with the conversation in a headless one."""
+
+    Result = Session
+    type: Literal["take_over"] = "take_over"
+    confirm: str = Field(max_length=64)
+    """From the plan that the user saw. If that is out of date, the command is refused."""
 
 
 class Rename(SessionCommand):
@@ -538,6 +561,8 @@ Command = Annotated[
     | ListPast
     | OpenPast
     | Interrupt
+    | PlanTakeOver
+    | TakeOver
     | Rename
     | Archive
     | Delete

@@ -21,9 +21,30 @@ class SessionList(Model):
     sessions: list[Session]
 
 
+class HandoverPlan(Model):
+    ends: list[str]
+    """What would end, each in a sentence."""
+    mode: Choice | None = None
+    """The permission mode that a headless agent would go on in. Null is the agent's default."""
+    confirm: str
+
+
 class Page(Model):
     events: list[Event]
     """In `seq` order. A page may be cut short to fit a frame."""
+
+
+class Excerpt(Model):
+    """A match, with the words around it."""
+
+    before: str
+    match: str
+    after: str
+
+
+class Found(Page):
+    excerpts: list[Excerpt]
+    """One for each of `events`."""
 
 
 class Chunk(Model):
@@ -78,6 +99,8 @@ class PastSession(Model):
     cwd: str
     updated_at: float
     live: bool
+    prompt: str = ""
+    """The start of its first prompt, if the agent tells."""
 
 
 class Places(Model):
@@ -90,6 +113,8 @@ class Places(Model):
 
 class PastSessions(Model):
     sessions: list[PastSession]
+    total: int
+    """How many match, on all pages."""
 
 
 class Transcribed(Model):

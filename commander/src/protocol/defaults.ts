@@ -31,7 +31,7 @@ const SESSION = {
   },
 } satisfies Partial<Session>;
 
-const CARD = { stakes: [], cwd: "", offer: null } satisfies Partial<Card>;
+const CARD = { stakes: [], cwd: "", offer: null, modes: [] } satisfies Partial<Card>;
 
 const QUESTION = { accepts: "any", optional: false } satisfies Partial<Question>;
 

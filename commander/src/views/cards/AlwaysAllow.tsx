@@ -6,7 +6,7 @@ import type { Card, Decide } from "../../protocol/wire";
 import { Segments } from "../files/Segments";
 import { Literal } from "../text/Literal";
 
-export type Grant = Pick<Decide, "always" | "allow">;
+export type Grant = Pick<Decide, "always" | "allow" | "mode">;
 
 interface Reach {
   name: string;

@@ -19,6 +19,7 @@ import { Confirm, useArmed } from "./Confirm";
 import { useDraft } from "./draft";
 import { useGestures } from "./gestures";
 import { useLayoutStable } from "./layout-stable";
+import { ModeChoices } from "./ModeChoices";
 import { Elsewhere, Lapsed, Sending } from "./Progress";
 import { QuestionField } from "./Questions";
 
@@ -143,6 +144,11 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
               enabled={canApprove}
               locked={armed !== null}
               onAllow={approve}
+            />
+            <ModeChoices
+              card={card}
+              disabled={!canApprove || armed !== null}
+              onPick={(mode) => approve({ mode })}
             />
             <div className="card-action">
               <p className="hint">Denies this call, and stops everything that the session is running.</p>
