@@ -112,7 +112,7 @@ class Lifecycle(Frozen):
     @property
     def has_terminal(self) -> bool:
         """Pulse can see its screen and type in it."""
-        return bool(self.in_pane) or (self.origin == "terminal" and self.worker != "none")
+        return bool(self.in_pane) or (self.live and self.origin == "terminal")
 
     def process(self, pid: int) -> AgentProcess | None:
         return next((process for process in self.processes if process.pid == pid), None)

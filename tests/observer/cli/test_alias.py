@@ -48,8 +48,8 @@ async def test_it_wraps_a_conversation_and_nothing_else(scratch):
 
         shell.press("claude --permission-mode plan\r")
         await shell.shows("plan mode on")
-        await until(lambda: [each for each in scratch.sessions() if each["origin"] == "terminal"])
-        await shell.prompt("/exit")
+        [wrapped] = [each for each in scratch.sessions() if each["origin"] == "terminal"]
+        await scratch.pulse("send", wrapped["id"], "/exit")
         await until(lambda: not scratch.processes("terminal_worker"))
 
         await scratch.pulse("down")
