@@ -49,6 +49,7 @@ def explain_command(
     lifted = call.passed.by if call.passed and call.lifted_to else ""
     return {
         "outcome": "denied" if call.problem or action == "deny" else outcome,
+        "level": level,
         "risk": call.rating.level,
         "reason": call.problem or call.rating.reason,
         "stakes": [stake.model_dump() for stake in call.stakes],

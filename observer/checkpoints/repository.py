@@ -93,6 +93,11 @@ def head(root: str) -> str:
     return _line(root, "rev-parse", "--verify", "--quiet", "HEAD") if is_repository(root) else ""
 
 
+def branch(folder: str) -> str | None:
+    """The one that is checked out."""
+    return _line(folder, "symbolic-ref", "--quiet", "--short", "HEAD") or None
+
+
 def default_branch(root: str) -> tuple[str, str]:
     """Its name, and the commit at which HEAD left it."""
     remote = _line(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")

@@ -16,9 +16,10 @@ from observer.cli.lookup import observer, opened_session
 from observer.system import spawn
 from relay.protocol.errors import PulseError
 
-# With these, Claude Code opens no conversation in this terminal, or runs no hooks.
+# With these, Claude Code opens no conversation in this terminal, or runs no hooks. A conversation that it resumes
+# would become a second session under `pulse term`, without the first one's stop, gate or budget.
 _PLAIN_OPTIONS = re.compile(
-    r"-[a-z]*[phv][a-z]*|--(print|help|version|bg|background|cloud|desktop|tmux|bare|safe-mode)(=.*)?"
+    r"-[a-z]*[phvcr][a-z]*|--(print|help|version|bg|background|cloud|desktop|tmux|bare|safe-mode|resume|continue)(=.*)?"
 )
 
 

@@ -15,6 +15,7 @@ from observer.agents.drivers.profile import Profile
 from observer.agents.drivers.spending import UNPRICED, Spending
 from observer.agents.runner import Codec, HeadlessRunner, Images
 from observer.approvals.gate import Answer
+from observer.checkpoints import repository
 from observer.model import lifecycle as life
 from observer.model.approval import STOPPED
 from observer.model.calls import Call
@@ -136,6 +137,11 @@ class DriverCodec(Codec[protocol.AgentEvent]):
                     await self._controller.checkpoints.before_call(
                         self._session, call, call.cwd or cwd, waits, joined_late=self.catch_up is not None
                     )
+                if waits and call.rating.level != "read-only":
+                    # These agents do not report it, and a card names it.
+                    branch = await asyncio.to_thread(repository.branch, cwd)
+                    with self._controller.store.best_effort():
+                        self._session.view.branch = branch and one_line(branch)
                 return partial(self._take_call, event, call)
             case protocol.Opened():
                 service = (

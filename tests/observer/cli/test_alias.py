@@ -18,8 +18,9 @@ OFFER = "Add it to"
     [
         ("", True),
         ("--model opus 'fix the test'", True),
-        ("-c", True),
-        ("--resume 1234 --permission-mode plan", True),
+        ("-c", False),
+        ("--resume 1234", False),
+        ("--permission-mode plan", True),
         ("-p hello", False),
         ("-cp 'go on'", False),
         ("--model opus --print", False),

@@ -129,7 +129,9 @@ async def test_kills_and_a_clear_in_a_headless_session_add_up(laptop, model, pho
 
     async def end_agent(how):
         [agent] = [
-            each for each in laptop.processes("stream-json") if "pipe_worker" not in str(each.cmdline())
+            each
+            for each in laptop.processes("--permission-prompt-tool")
+            if "pipe_worker" not in str(each.cmdline())
         ]
         getattr(agent, how)()
         await until(lambda: not laptop.processes("stream-json"))

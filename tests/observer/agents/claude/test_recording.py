@@ -14,6 +14,7 @@ from support.waiting import until
 async def test_a_whole_run_is_recorded_once_and_in_order(laptop, model, phone):
     notes, old = laptop.project / "notes.txt", laptop.project / "old.txt"
     old.write_text("old\n")
+    await laptop.pulse("gate", "off")
     model.script(
         "tidy up",
         [say("Looking.\nOne moment."), use("Read", file_path=str(old))],

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 from support.agents import add_codex, add_opencode, next_card, prompts, start
-from support.folders import only_copy
+from support.folders import make_repository, only_copy
 from support.model import bash, say, use
 from support.story import replies, turns_ended
 from support.waiting import until
@@ -30,6 +30,18 @@ def give_own_rules(laptop):
 
 def made(laptop):
     return sorted(path.name for path in laptop.project.iterdir())
+
+
+@both
+async def test_a_card_names_the_loss_and_the_branch_and_the_rest_passes(laptop, model, phone, agent):
+    make_repository(laptop.project)
+    model.script("go", bash("git checkout -qb tidy && rm -r docs"), bash("rm notes.md"))
+    await start(phone, laptop, agent, "go")
+    card = await until(lambda: next((card for card in phone.cards() if card["stakes"]), None))
+    assert ([stake["part"] for stake in card["stakes"]], laptop.sessions()[0]["branch"]) == (
+        ["rm notes.md"],
+        "tidy",
+    )
 
 
 @both
