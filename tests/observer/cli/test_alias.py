@@ -18,8 +18,9 @@ OFFER = "Add it to"
     [
         ("", True),
         ("--model opus 'fix the test'", True),
-        ("-c", True),
-        ("--resume 1234 --permission-mode plan", True),
+        ("-c", False),
+        ("--resume 1234", False),
+        ("--permission-mode plan", True),
         ("-p hello", False),
         ("-cp 'go on'", False),
         ("--model opus --print", False),
@@ -48,8 +49,8 @@ async def test_it_wraps_a_conversation_and_nothing_else(scratch):
 
         shell.press("claude --permission-mode plan\r")
         await shell.shows("plan mode on")
-        await until(lambda: [each for each in scratch.sessions() if each["origin"] == "terminal"])
-        await shell.prompt("/exit")
+        [wrapped] = [each for each in scratch.sessions() if each["origin"] == "terminal"]
+        await scratch.pulse("send", wrapped["id"], "/exit")
         await until(lambda: not scratch.processes("terminal_worker"))
 
         await scratch.pulse("down")
