@@ -116,7 +116,7 @@ class Replay:
     @contextlib.asynccontextmanager
     async def _spawn(self, config, *arguments, **_):
         if arguments == ("--version",):
-            yield SimpleNamespace(read=mock.AsyncMock(return_value=b"2.2.5")), None
+            yield SimpleNamespace(read=mock.AsyncMock(return_value=self.version.encode())), None
             return
         self.arguments = arguments
         stdin = mock.Mock(write=lambda line: self.received(json.loads(line)), drain=mock.AsyncMock())

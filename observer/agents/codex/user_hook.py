@@ -5,10 +5,10 @@ import contextlib
 
 from observer.agents.codex.messages import HookList, Page
 from observer.agents.codex.rpc import Rpc
-from observer.agents.drivers.child import AgentExited, ErrorReply, skip_unreadable
 from observer.agents.drivers.driver import Driver
 from observer.agents.drivers.protocol import Answer, ApprovalResolved, GateChanged
 from observer.install.codex import is_ours
+from relay.protocol.errors import PulseError
 
 
 class UserHook:
@@ -41,11 +41,12 @@ class UserHook:
 
     async def check_trust(self, rpc: Rpc) -> None:
         """Only a call through the hook shows that it is in force. This finds that it no longer is."""
-        with contextlib.suppress(ErrorReply, AgentExited), skip_unreadable():
+        with contextlib.suppress(PulseError):
             page = await rpc.fetch(Page[HookList], "hooks/list", cwds=[self._driver.config.cwd])
-            if not any(
+            if any(
                 is_ours(hook.command or "") and hook.enabled and hook.trust_status == "trusted"
                 for listed in page.data
                 for hook in listed.hooks
             ):
-                self._driver.emit(GateChanged(in_force=False))
+                return
+        self._driver.emit(GateChanged(in_force=False))

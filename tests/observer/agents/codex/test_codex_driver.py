@@ -22,6 +22,7 @@ class Codex(Replay):
     driver = "observer.agents.codex.driver:Codex"
     recording = Path(__file__).with_name("recording.jsonl")
     session = THREAD
+    version = "0.177.4"
 
     async def set_up(self):
         self.stack.enter_context(mock.patch.object(rpc, "join", lambda agent, _: rpc.start(agent, [])))
@@ -33,7 +34,7 @@ class Codex(Replay):
         return "socket"
 
     def received(self, message):
-        if message.get("method") == "hooks/list":
+        if message.get("method") == "hooks/list" and not self.shared:
             self._hook = json.loads(re.search(r"command=(.*),timeout", self.arguments[-1])[1])
             self.results["hooks/list"]["data"][0]["hooks"][0]["command"] = self._hook
         if message.get("method") == "thread/read" and message["params"]["threadId"] == "unrelated":

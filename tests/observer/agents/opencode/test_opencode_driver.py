@@ -22,6 +22,7 @@ SESSION = "ses_1"
 
 class OpenCode(Replay):
     driver = "observer.agents.opencode.driver:OpenCode"
+    version = "2.2.5"
     recording = Path(__file__).with_name("recording.jsonl")
     session = SESSION
 
@@ -34,7 +35,11 @@ class OpenCode(Replay):
         self.stack.push_async_callback(runner.cleanup)
         self.stack.callback(self._lines.put_nowait, None)
         await web.TCPSite(runner, "127.0.0.1", 0).start()
-        service = {"url": f"http://127.0.0.1:{runner.addresses[0][1]}", "password": "", "version": "2.2.5"}
+        service = {
+            "url": f"http://127.0.0.1:{runner.addresses[0][1]}",
+            "password": "",
+            "version": self.version,
+        }
         self.write(service)
         await self.send({"type": "server.connected"})
         path = Path(self.stack.enter_context(tempfile.TemporaryDirectory()), "service.json")
