@@ -28,6 +28,7 @@ from observer.workers.manager import Workers
 from observer.workers.terminal import Terminal, TerminalRequest
 from relay.protocol.errors import PulseError
 from relay.protocol.results import JobOutput, PastSession
+from relay.protocol.state import Capabilities
 
 log = logging.getLogger(__name__)
 
@@ -248,6 +249,11 @@ class Adapter(ABC, Generic[C]):
 
     def check_installed(self, environment: dict[str, str]) -> None:
         """Raises if the agent cannot be started. It blocks."""
+
+    def task_capabilities(self) -> Capabilities:
+        """What a new task can choose from. An agent lists its models only once it runs."""
+        earlier = (each.view.capabilities.models for each in self.store.listed() if each.agent == self.name)
+        return Capabilities(models=next(filter(None, earlier), []))
 
     def open_headless(self, session: Session) -> None:
         """Makes the session live and sets its capabilities, so that its next message starts the agent."""

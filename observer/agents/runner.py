@@ -58,6 +58,9 @@ class Codec(ABC, Generic[E]):
         """The agent must be restarted to take the session's config."""
         return False
 
+    def apply_config(self) -> None:
+        """Tells a running agent of the changes that it can take without a restart."""
+
     @abstractmethod
     def accepts_mid_turn(self, message: InboxMessage) -> bool: ...
 
@@ -275,6 +278,8 @@ class HeadlessRunner(Generic[E]):
 
     async def deliver(self) -> None:
         session, lifecycle = self._session, self._session.lifecycle
+        if self._is_connected() and lifecycle.worker != "closing":
+            self._codec.apply_config()
         if lifecycle.worker == "closing":
             if session.clock() - lifecycle.closing_at > CLOSE_SECONDS:
                 with self._store.best_effort():

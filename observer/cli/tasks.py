@@ -43,6 +43,7 @@ def _config_options(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--allow-tool", "allow_tools", multiple=True, metavar="NAME"),
         click.option("--max-budget-usd", type=float, help="The cost limit for the whole session."),
         click.option("--max-turns", type=int, help="The turn limit for each task."),
+        click.option("--effort", metavar="LEVEL", help="low, medium, high, xhigh or max."),
         click.option("--permission-mode", metavar="MODE"),
         click.option("--model"),
     ):
@@ -65,10 +66,9 @@ def _upload(image: Path) -> str:
 
 
 def _submit(kind: str, text: str, images: tuple[Path, ...], **fields: object) -> dict[str, str]:
+    client = Client(Paths.find(), CHECKOUT_SECONDS) if fields.get("worktree") else observer()
     try:
-        return dict(
-            observer().command(kind, text=text, images=[_upload(image) for image in images], **fields)
-        )
+        return dict(client.command(kind, text=text, images=[_upload(image) for image in images], **fields))
     except PulseError as error:
         raise PulseError(error.code, f"{error.message}\nNot sent: {text}") from None
 
@@ -79,6 +79,7 @@ def _submit(kind: str, text: str, images: tuple[Path, ...], **fields: object) ->
 @click.option("--detach", is_flag=True, help="Print the session's id and return.")
 @click.option("--cwd", default=".", metavar="FOLDER", help="Where to run it.")
 @click.option("--resume", metavar="SESSION", help="Continue this session.")
+@click.option("--worktree", is_flag=True, help="Run it in a new git worktree and branch.")
 @_image_option
 @_config_options
 def run(
@@ -87,18 +88,23 @@ def run(
     detach: bool,
     cwd: str,
     resume: str | None,
+    worktree: bool,
     images: tuple[Path, ...],
     **config: Any,
 ) -> None:
     """Run a task in a headless agent. Prints the session's id first, and exits with the task's status."""
     text, after = " ".join(task), 0
+    if resume and worktree:
+        raise click.UsageError("A session resumes in its own folder, so --worktree cannot go with --resume.")
     if resume:
         session = opened_session(resume)
         after = observer().command("config", session=session, config=_given(config))["last_seq"]
         queued = _submit("send", text, images, session=session)
     else:
         where = {"cwd": os.path.abspath(cwd), "environment": spawn.own_environment()}
-        queued = _submit("start", text, images, agent=agent, config=_given(config), **where)
+        queued = _submit(
+            "start", text, images, agent=agent, config=_given(config), worktree=worktree, **where
+        )
     output.say(queued["session"])
     if not detach:
         sys.exit(format_events.follow(queued["session"], queued["message"], text, after))
@@ -131,7 +137,7 @@ def interrupt(session: str) -> None:
 @click.option("--reset", multiple=True, metavar="NAME", help="Return a setting to its default.")
 @output.json_option
 def config(session: str, reset: tuple[str, ...], as_json: bool, **changes: Any) -> None:
-    """Show or change a session's config. Changes apply to the next task."""
+    """Show or change a session's config. Model and mode change at once, the rest with the next task."""
     from relay.protocol.state import Config
 
     defaults = Config().model_dump()

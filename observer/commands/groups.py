@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import os
 import secrets
 from dataclasses import replace
 from functools import partial
@@ -64,18 +63,9 @@ class GroupCommands:
         """All of the tasks start, or none does."""
         trees = await worktrees.plan(group.cwd, group.id, [task.agent for task in command.tasks])
         starters = [await self._sessions.prepare_task(task, [], sender) for task in command.tasks]
-        made: dict[str, Worktree] = {}
-        try:
-            for tree in trees:
-                await worktrees.create(tree)
-                made[
-                    folder := os.path.normpath(
-                        os.path.join(tree.path, os.path.relpath(group.cwd, tree.repository))
-                    )
-                ] = tree
-                await asyncio.to_thread(os.makedirs, folder, exist_ok=True)
+        async with worktrees.created(trees, group.cwd) as folders:
             with self._store.transaction():
-                for start, (folder, tree) in zip(starters, made.items(), strict=True):
+                for start, folder, tree in zip(starters, folders, trees, strict=True):
                     session = self._store.get(start(folder).session)
                     session.private.worktree, session.view.branch, session.view.group = (
                         tree,
@@ -88,11 +78,6 @@ class GroupCommands:
                         )
                     group.sessions.append(session.id)
                 return self._save(group)
-        except Exception:
-            for tree in made.values():
-                with contextlib.suppress(PulseError):
-                    await worktrees.remove(tree)
-            raise
 
     async def send(self, command: commands.SendGroup, sender: Sender) -> Effect:
         """A member that cannot take it says so in its own conversation, and the others still get it."""

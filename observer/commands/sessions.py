@@ -4,12 +4,14 @@ import asyncio
 import contextlib
 import os
 import re
+import secrets
 import socket
 import uuid
 from collections.abc import Callable
 from functools import partial
 
 from observer.agents.registry import Agents
+from observer.commands import worktrees
 from observer.commands.dispatch import Deferred, Effect, Sender
 from observer.commands.worktrees import origin_of
 from observer.journal.store import Store
@@ -158,7 +160,20 @@ class SessionCommands:
 
     async def start(self, command: commands.Start, sender: Sender) -> Effect:
         folder = await self.checked_folder(command.cwd, sender.device is not None)
-        return partial(await self.prepare_task(command, command.images, sender), folder)
+        start = await self.prepare_task(command, command.images, sender)
+        if not command.worktree:
+            return partial(start, folder)
+        [tree] = await worktrees.plan(folder, secrets.token_hex(3), [command.agent])
+
+        async def start_in_worktree() -> results.Queued:
+            async with worktrees.created([tree], folder) as [inside]:
+                with self._store.transaction():
+                    queued = start(inside)
+                    session = self._store.get(queued.session)
+                    session.private.worktree, session.view.branch = tree, tree.branch
+                    return queued
+
+        return lambda: Deferred(start_in_worktree)
 
     async def prepare_wake(self, session: Session) -> Callable[[], None]:
         """Returns what resumes the session, inside a transaction, if no agent runs it."""
@@ -212,6 +227,7 @@ class SessionCommands:
         session = self._store.get(command.session)
         session.configure(command.config)
         session.view.rules = [rule for rule in session.view.rules if rule.id not in command.remove_rules]
+        self._store.after_commit(self._agents.controller(session).wake)
         return session.view
 
     def rename(self, command: commands.Rename, _: Sender) -> state.Session:
@@ -259,15 +275,16 @@ class SessionCommands:
         return Deferred(free_disk, results.Done())
 
     async def places(self, _: commands.GetPlaces, __: Sender) -> results.Places:
-        agents = []
+        agents, offers = [], {}
         for adapter in (adapter for adapter in self._agents.adapters.values() if adapter.starts_tasks):
             with contextlib.suppress(PulseError):
                 # Claude Code stays listed, so that its absence is explained when a task is started.
                 if adapter is not self._agents.claude:
                     await asyncio.to_thread(adapter.check_installed, self._workers.environment)
                 agents.append(state.Choice(value=adapter.name, label=adapter.label))
+                offers[adapter.name] = adapter.task_capabilities()
         known = dict.fromkeys([*await self.used_folders(), *self._store.preferences.folders])
         folders = await asyncio.to_thread(lambda: list(filter(os.path.isdir, known)))
         runs = [folder for folder in folders if origin_of(folder) != folder][:MAX_RUN_PLACES]
         others = [folder for folder in folders if origin_of(folder) == folder][:MAX_PLACES]
-        return results.Places(agents=agents, folders=others + runs, worktrees=runs)
+        return results.Places(agents=agents, folders=others + runs, worktrees=runs, capabilities=offers)

@@ -1,9 +1,10 @@
-"""Makes and removes a group's git worktrees. They lie beside the repository, in `NAME-worktrees`."""
+"""Makes and removes the git worktrees of runs. They lie beside the repository, in `NAME-worktrees`."""
 
 import asyncio
 import contextlib
 import os
 import re
+from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
 from observer.model.private import Worktree
@@ -36,7 +37,7 @@ async def plan(folder: str, group: str, agents: list[str]) -> list[Worktree]:
         repository, base = (await Git(folder).run("rev-parse", "--show-toplevel", "HEAD")).splitlines()
     except PulseError as error:
         raise PulseError(
-            "invalid", f"Fan-out needs a git repository with a commit. {error.message}"
+            "invalid", f"A new worktree needs a git repository with a commit. {error.message}"
         ) from None
     names = [f"{group}-{number}-{agent.replace(':', '-')}" for number, agent in enumerate(agents, 1)]
     return [
@@ -47,10 +48,26 @@ async def plan(folder: str, group: str, agents: list[str]) -> list[Worktree]:
     ]
 
 
-async def create(tree: Worktree) -> None:
-    await Git(tree.repository).run(
-        "worktree", "add", "-b", tree.branch, tree.path, tree.base, seconds=CHECKOUT_SECONDS
-    )
+@contextlib.asynccontextmanager
+async def created(trees: list[Worktree], folder: str) -> AsyncIterator[list[str]]:
+    """Gives the counterpart of `folder` in each. If anything fails, the body too, all are removed again."""
+    made, folders = [], []
+    try:
+        for tree in trees:
+            await Git(tree.repository).run(
+                "worktree", "add", "-b", tree.branch, tree.path, tree.base, seconds=CHECKOUT_SECONDS
+            )
+            made.append(tree)
+            folders.append(
+                os.path.normpath(os.path.join(tree.path, os.path.relpath(folder, tree.repository)))
+            )
+            await asyncio.to_thread(os.makedirs, folders[-1], exist_ok=True)
+        yield folders
+    except Exception:
+        for tree in made:
+            with contextlib.suppress(PulseError):
+                await remove(tree)
+        raise
 
 
 async def current_branch(git: Git) -> str | None:

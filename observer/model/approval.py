@@ -115,9 +115,10 @@ class Approval(Frozen):
         if decision.allow and not (decision.approve and card.offer):
             raise PulseError("invalid", "This card offers no rule for rules.toml")
         said = f" They said: {decision.note}" if decision.note else ""
+        did = "asked for changes to the plan" if card.kind == "plan" and said else "denied this call"
         verdict = Verdict(
             approve=decision.approve,
-            message=f"The user denied this call through Pulse.{said}",
+            message=f"The user {did} through Pulse.{said}",
             answers=decision.answers,
             halt=decision.stop and not decision.approve,
             mode=decision.mode,

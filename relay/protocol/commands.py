@@ -323,6 +323,8 @@ class Start(BaseCommand):
     text: str = Field(min_length=1, max_length=MAX_MESSAGE)
     images: list[Id] = Field(default=[], max_length=5)
     config: Config = Config()
+    worktree: bool = False
+    """Run it in a new git worktree and branch, from the repository's HEAD."""
 
 
 class GetPlaces(BaseCommand):

@@ -5,7 +5,7 @@ from typing import Literal
 from relay.protocol.base import Key, Model, Risk, Text
 from relay.protocol.cards import Outcome
 from relay.protocol.events import Event, Operation, Touch
-from relay.protocol.state import Choice, Session, Usage
+from relay.protocol.state import Capabilities, Choice, Session, Usage
 
 
 class Done(Model):
@@ -108,7 +108,9 @@ class Places(Model):
     folders: list[str]
     """Where a device may start a session."""
     worktrees: list[str] = []
-    """Those of `folders` that belong to a group's run. They come last, and are never a default."""
+    """Those of `folders` that Pulse made for one run. They come last, and are never a default."""
+    capabilities: dict[str, Capabilities] = {}
+    """By agent: the models, modes and efforts that a new task can have."""
 
 
 class PastSessions(Model):

@@ -56,11 +56,15 @@ class Rule(Model):
     text: str
 
 
+Effort = Literal["low", "medium", "high", "xhigh", "max"]
+
+
 class Config(Model):
     """Null means the agent's or the machine's default."""
 
     model: str | None = Field(default=None, pattern=r"^[A-Za-z0-9][^\s]{0,199}$")
     permission_mode: str | None = Field(default=None, pattern=r"^[A-Za-z]{1,40}$")
+    effort: Effort | None = None
     max_turns: int | None = Field(default=None, ge=1, le=100_000)
     max_budget_usd: float | None = Field(default=None, gt=0)
     allow_tools: list[Id] = Field(default=[], max_length=100)
@@ -82,6 +86,7 @@ class Capabilities(Model):
     """It runs at the desk, and can be moved to a headless agent while it is idle."""
     models: list[Choice] = []
     permission_modes: list[Choice] = []
+    efforts: list[Choice] = []
     commands: list[Choice] = []
     """Slash commands, without the slash."""
     locked: dict[str, str] = {}

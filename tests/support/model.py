@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import json
+import re
 
 from aiohttp import web
 
@@ -26,6 +27,13 @@ def use(tool, **tool_input):
 
 def bash(command, **more):
     return use("Bash", command=command, **more)
+
+
+def write_plan(text):
+    """`ExitPlanMode` reads the plan from a file that the request names."""
+    return lambda request: use(
+        "Write", file_path=re.search(r"/[^\s\"`]*/plans/[\w-]+\.md", json.dumps(request))[0], content=text
+    )
 
 
 class Billed(dict):

@@ -41,7 +41,11 @@ export const completeMachine = (machine: Machine): MachineInfo => ({
   ...machine,
 });
 
-export const completeSession = (session: Session): Session => ({ ...SESSION, ...session });
+export const completeSession = (session: Session): Session => ({
+  ...SESSION,
+  ...session,
+  capabilities: { ...session.capabilities, efforts: session.capabilities.efforts ?? [] },
+});
 
 export function completeEvent(event: JournalEvent): JournalEvent {
   if (event.type === "tool_result") return { ...event, images: event.images ?? [] };

@@ -210,6 +210,7 @@ export interface Configure {
 export interface ConfigInput {
   model?: string | null;
   permission_mode?: string | null;
+  effort?: ("low" | "medium" | "high" | "xhigh" | "max") | null;
   max_turns?: number | null;
   max_budget_usd?: number | null;
   /**
@@ -468,6 +469,10 @@ export interface Start {
    */
   images?: string[];
   config?: ConfigInput;
+  /**
+   * Run it in a new git worktree and branch, from the repository's HEAD.
+   */
+  worktree?: boolean;
 }
 export interface GetPlaces {
   type?: "places";
@@ -897,6 +902,7 @@ export interface Todo {
 export interface Config {
   model: string | null;
   permission_mode: string | null;
+  effort: ("low" | "medium" | "high" | "xhigh" | "max") | null;
   max_turns: number | null;
   max_budget_usd: number | null;
   /**
@@ -937,6 +943,7 @@ export interface Capabilities {
   take_over: boolean;
   models: Choice[];
   permission_modes: Choice[];
+  efforts: Choice[];
   /**
    * Slash commands, without the slash.
    */
@@ -1709,9 +1716,15 @@ export interface Places {
    */
   folders: string[];
   /**
-   * Those of `folders` that belong to a group's run. They come last, and are never a default.
+   * Those of `folders` that Pulse made for one run. They come last, and are never a default.
    */
   worktrees: string[];
+  /**
+   * By agent: the models, modes and efforts that a new task can have.
+   */
+  capabilities: {
+    [k: string]: Capabilities;
+  };
 }
 export interface PastSessions {
   sessions: PastSession[];

@@ -16,6 +16,7 @@ from observer.system.paths import claude_folder, claude_state_file
 from observer.workers import terminal
 from observer.workers.manager import find_program
 from relay.protocol.results import PastSession
+from relay.protocol.state import Capabilities
 
 _NAMES_A_SESSION = ("-c", "-r", "--continue", "--resume", "--session-id", "--from-pr", "--teleport")
 
@@ -35,6 +36,9 @@ class ClaudeAdapter(Adapter[ClaudeController]):
 
     def check_installed(self, environment: dict[str, str]) -> None:
         find_program("claude", self.label, environment)
+
+    def task_capabilities(self) -> Capabilities:
+        return headless.capabilities(self.store)
 
     def open_headless(self, session: Session) -> None:
         session.apply(life.Opened("headless"))

@@ -18,7 +18,8 @@ _VANISHED = (
     "Its commands may still run; stopping the session ends them."
 )
 _LOCKED = dict.fromkeys(
-    ("model", "permission_mode", "max_turns", "system_prompt"), "Update this in the terminal where it runs."
+    ("model", "permission_mode", "effort", "max_turns", "system_prompt"),
+    "Update this in the terminal where it runs.",
 )
 
 

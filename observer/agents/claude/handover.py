@@ -110,7 +110,7 @@ class Handover:
         argv = await self._codec.resume_command(environment)
         if session.lifecycle.origin == "headless":
             argv += flags_for(
-                Config(**config.model_dump(include={"model", "permission_mode", "system_prompt"}))
+                Config(**config.model_dump(include={"model", "permission_mode", "effort", "system_prompt"}))
             )
 
         def start() -> list[str]:

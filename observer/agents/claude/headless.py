@@ -7,16 +7,14 @@ where a project has switched hooks off.
 import asyncio
 import base64
 import re
-import secrets
 import uuid
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Literal, get_args
 
 from observer.agents import forms
 from observer.agents.adapter import Controller, Update
-from observer.agents.claude import jobs, login, stream, transcript
-from observer.agents.claude.modes import MODES
+from observer.agents.claude import jobs, live_config, login, modes, stream, transcript
 from observer.agents.claude.payloads import (
     GATE_EVENTS,
     Output,
@@ -35,11 +33,15 @@ from observer.agents.claude.stream import (
     Initialized,
     JobEnded,
     Message,
+    ModeChanged,
     PromptRequest,
+    Reply,
     Result,
     Retrying,
+    Settings,
     StreamEvent,
     UserEcho,
+    control,
 )
 from observer.agents.runner import Codec, HeadlessRunner, Images
 from observer.approvals.gate import Answer
@@ -52,7 +54,7 @@ from observer.model.inbox import InboxMessage
 from observer.system.text import one_line
 from observer.workers.manager import Exit, find_program
 from relay.protocol.errors import PulseError
-from relay.protocol.state import Capabilities, Choice, Config
+from relay.protocol.state import Capabilities, Choice, Config, Effort
 
 MAX_COMMANDS = 200
 _STREAMING = (
@@ -66,13 +68,21 @@ _LIMITS = {
     "error_max_turns": "It reached its limit of turns.",
     "error_max_budget_usd": "It reached its budget.",
 }
+_LABELS = {"xhigh": "Extra high"}
 _REQUEST_ID = re.compile(r'\{"type": ?"control_request", ?"request_id": ?"([^"\\]+)"')
 
 
 def capabilities(store: Store) -> Capabilities:
-    """The models are those that Claude Code listed last."""
-    models, modes = store.preferences.claude_models, list(MODES.values())
-    return Capabilities(message="turn", interrupt=True, images=True, models=models, permission_modes=modes)
+    """The models are those that Claude Code listed last or, until it has, the aliases that it always takes."""
+    aliases = [Choice(value=name, label=name.title()) for name in ("opus", "sonnet", "haiku")]
+    return Capabilities(
+        message="turn",
+        interrupt=True,
+        images=True,
+        models=store.preferences.claude_models or aliases,
+        permission_modes=list(modes.MODES.values()),
+        efforts=[Choice(value=level, label=_LABELS.get(level, level.title())) for level in get_args(Effort)],
+    )
 
 
 def flags_for(config: Config, spent: float = 0) -> list[str]:
@@ -80,6 +90,7 @@ def flags_for(config: Config, spent: float = 0) -> list[str]:
     given = {
         "model": config.model,
         "permission-mode": config.permission_mode,
+        "effort": config.effort,
         "max-turns": config.max_turns,
         "max-budget-usd": config.max_budget_usd and max(round(config.max_budget_usd - spent, 6), 0.0001),
         "append-system-prompt": config.system_prompt,
@@ -87,13 +98,12 @@ def flags_for(config: Config, spent: float = 0) -> list[str]:
     return [f"--{flag}={value}" for flag, value in given.items() if value]
 
 
-def _control(subtype: str, **fields: object) -> Output:
-    request = {"subtype": subtype, **fields}
-    return {"type": "control_request", "request_id": f"{subtype}-{secrets.token_hex(4)}", "request": request}
+def _fixed_flags(config: Config) -> list[str]:
+    return flags_for(config.model_copy(update=dict.fromkeys(live_config.FIELDS)))
 
 
 def stop_task(job_id: str) -> Output:
-    return _control("stop_task", task_id=job_id)
+    return control("stop_task", task_id=job_id)
 
 
 def _response(request_id: str, subtype: Literal["success", "error"], **fields: object) -> Output:
@@ -107,8 +117,9 @@ class ClaudeCodec(Codec[Message]):
     def __init__(self, controller: Controller, recorder: Recorder) -> None:
         self._store, self._workers, self._session = controller.store, controller.workers, controller.session
         self._recorder, self._checkpoints = recorder, controller.checkpoints
-        self._launch_flags: list[str] = []
+        self._launch_config, self._launch_environment = Config(), dict[str, str]()
         self.runner = HeadlessRunner(controller, self)
+        self._live = live_config.LiveConfig(self._session, self.runner.send)
 
     async def environment(self) -> dict[str, str]:
         folder = transcript.config_folder(self._recorder.state.transcript)
@@ -143,8 +154,9 @@ class ClaudeCodec(Codec[Message]):
         return await asyncio.to_thread(arguments)
 
     async def launch(self) -> tuple[list[str], list[object]]:
-        argv = await self.resume_command(await self.environment())
-        self._launch_flags = flags_for(self._session.view.config)
+        self._launch_environment = await self.environment()
+        argv = await self.resume_command(self._launch_environment)
+        self._launch_config = self._session.view.config.model_copy()
         hooks = {
             event: [
                 {"hookCallbackIds": [event], "timeout": WEEK}
@@ -155,15 +167,26 @@ class ClaudeCodec(Codec[Message]):
         flags = flags_for(
             self._session.view.config, self._session.private.spent_before + self._session.view.usage.cost_usd
         )
-        return [*argv, *_STREAMING.split(), *flags], [_control("initialize", hooks=hooks)]
+        return [*argv, *_STREAMING.split(), *flags], [
+            control("initialize", hooks=hooks),
+            control("get_settings"),
+        ]
 
     def launched(self) -> None:
         state = self._recorder.state
-        state.flags = self._launch_flags
+        state.flags = _fixed_flags(self._launch_config)
+        self._live.launched(self._launch_config, self._launch_environment.get("ANTHROPIC_MODEL"))
         state.read_on()
 
     def is_outdated(self) -> bool:
-        return self._recorder.state.flags != flags_for(self._session.view.config)
+        return (
+            self._recorder.state.flags != _fixed_flags(self._session.view.config) or self._live.needs_restart
+        )
+
+    def apply_config(self) -> None:
+        if self._live.changes():
+            with self._store.transaction():
+                self._live.apply()
 
     def accepts_mid_turn(self, message: InboxMessage) -> bool:
         return not (message.text.startswith("/") or self._recorder.state.endings)
@@ -190,7 +213,7 @@ class ClaudeCodec(Codec[Message]):
         return _response(request_id, "success", response=output)
 
     def encode_interrupt(self) -> object:
-        return _control("interrupt", cancel_queued=True)
+        return control("interrupt", cancel_queued=True)
 
     def encode_refusal(self, head: str, message: str) -> object | None:
         if (request := _REQUEST_ID.match(head)) is None:
@@ -221,7 +244,7 @@ class ClaudeCodec(Codec[Message]):
                 cwd = recorder.state.cwd or self._session.view.cwd
                 call = await recorder.assess(event.tool_use_id or event.request_id, event, cwd, [])
                 self._checkpoints.flag(self._session, call)
-                return partial(self.runner.request, event.request_id, "prompt", call, "prompt")
+                return partial(self._take_prompt, event.request_id, call)
             case FormRequest():
                 return partial(self._take_form, event, await recorder.assess_form(event, event.request_id))
             case Init():
@@ -233,6 +256,13 @@ class ClaudeCodec(Codec[Message]):
     def exited(self, ended: Exit) -> str:
         self._recorder.wind_down()
         return super().exited(ended)
+
+    def _take_prompt(self, request_id: str, call: Call) -> None:
+        session = self._session
+        self.runner.request(request_id, "prompt", call, "prompt")
+        approval = self._store.card_by_key(session, self.runner.card_key(request_id))
+        if approval and approval.card.status == "pending":
+            session.save_card(modes.offer(approval, session.view.permission_mode))
 
     def _take_form(self, request: FormRequest, call: Call | None) -> None:
         if call is None:
@@ -275,7 +305,8 @@ class ClaudeCodec(Codec[Message]):
         self.runner.send(_response(request.request_id, "success", response=output))
 
     def _delivered(self, key: str) -> None:
-        if self._session.inbox.leased(key):
+        if leased := self._session.inbox.leased(key):
+            self._live.take_prompt(leased[0].text)
             self._recorder.start_turn(0)
             self._session.record_delivery(key)
 
@@ -296,6 +327,7 @@ class ClaudeCodec(Codec[Message]):
                 )
             case Initialized():
                 self._recorder.meter.start_process()
+                self._live.take_first_mode(message.current_permission_mode)
                 models = [
                     Choice(value=m.value, label=m.displayName, description=one_line(m.description))
                     for m in message.models
@@ -313,6 +345,12 @@ class ClaudeCodec(Codec[Message]):
                     )
                     for each in message.commands[:MAX_COMMANDS]
                 ]
+            case Settings():
+                self._live.take_settings(message)
+            case Reply():
+                self._live.take_reply(message)
+            case ModeChanged():
+                self._live.take_mode(message.permissionMode)
             case RateLimitEvent():
                 message.note(self._store, session)
             case Retrying():
@@ -342,6 +380,7 @@ class ClaudeCodec(Codec[Message]):
         session, words = self._session, result.result or ""
         for key in result.user_message_uuids or ():
             self._delivered(key)
+        self._live.take_result(words)
         outcome: life.TurnOutcome = "failed" if result.is_error else "done"
         detail = _LIMITS.get(result.subtype) or words or "; ".join(result.errors)
         if "/login" in detail:

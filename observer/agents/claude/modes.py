@@ -1,7 +1,9 @@
 """Claude Code's permission modes, by the names that its command line takes."""
 
+from observer.model.approval import Approval
 from relay.protocol.state import Choice
 
+BYPASS = "bypassPermissions"
 MODES = {
     mode: Choice(value=mode, label=label, description=text)
     for mode, label, text in (
@@ -10,7 +12,7 @@ MODES = {
         ("auto", "Auto", "Claude Code decides what needs asking"),
         ("plan", "Plan", "Reads and plans, and changes nothing"),
         ("dontAsk", "Never ask", "Denies whatever would ask"),
-        ("bypassPermissions", "Bypass", "Asks nothing. Pulse's gate still applies"),
+        (BYPASS, "Bypass", "Asks nothing. Pulse's gate still applies"),
     )
 }
 
@@ -23,6 +25,12 @@ def for_hook(mode: str) -> str:
     return "default" if mode == "manual" else mode
 
 
-def offered_in(current: str | None) -> list[Choice]:
-    """With an approval. Claude Code ignores bypass there, and after `dontAsk` no card would offer a way back."""
-    return [MODES[mode] for mode in ("manual", "acceptEdits", "auto", "plan") if mode != from_hook(current)]
+def offer(approval: Approval, current: str | None) -> Approval:
+    """For a card of Claude Code's own prompt, since only the answer to that can change its mode.
+
+    Claude Code ignores bypass there, and after `dontAsk` no card would offer a way back.
+    """
+    if approval.card.kind == "question" or approval.subagent:
+        return approval
+    others = (mode for mode in ("manual", "acceptEdits", "auto", "plan") if mode != from_hook(current))
+    return approval.update(modes=[MODES[mode] for mode in others])

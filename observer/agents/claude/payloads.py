@@ -125,7 +125,8 @@ def prompt_decision(answer: Answer) -> Output:
     allowed: Output = {"behavior": "allow"}
     if not (approval := answer.approval) or not approval.verdict:
         return allowed
-    if mode := approval.verdict.mode:
+    # Left to itself, a headless agent goes from its plan back to the mode before it, even to bypass.
+    if mode := approval.verdict.mode or ("manual" if approval.card.kind == "plan" else None):
         allowed["updatedPermissions"] = [
             {"type": "setMode", "mode": modes.for_hook(mode), "destination": "session"}
         ]

@@ -36,6 +36,7 @@ class Prompts:
         self._session = session
         self._compaction = Compaction()
         self._last_command = ""
+        self._untyped_command: str | None = None
         self._taken_early: Entry | None = None
         self.is_turn_missed = False
         """No hook told of the turn that is being read."""
@@ -93,6 +94,8 @@ class Prompts:
             self._notice_rewind(entry, at)
         if entry.isCompactSummary:
             self._take_summary(entry, following, at)
+        elif typed and entry.noCommandRan:
+            self._untyped_command = entry.uuid
         elif typed:
             if typed.kind != "local" and not (is_copy or entry.is_queued):
                 self._end_copy(at)
@@ -153,7 +156,8 @@ class Prompts:
         session = self._session
         if self._last_command.startswith("/compact") and "Compacted" in printed:
             return
-        if entry.entrypoint.startswith("sdk") and not (is_copy or self.state.copying_from):
+        has_no_turn = is_copy or self.state.copying_from or entry.parentUuid == (self._untyped_command or "")
+        if entry.entrypoint.startswith("sdk") and not has_no_turn:
             # Without a terminal it is Markdown, and the turn's result repeats it.
             session.record_text(*self.state.replies.feed("record", entry.uuid or "", printed), at=at)
         else:

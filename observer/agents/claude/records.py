@@ -80,6 +80,8 @@ class Entry(BaseModel):
     parentUuid: str | None = None
     sessionId: str | None = None
     requestSessionId: str | None = None
+    noCommandRan: bool = False
+    """It reads as a `/model` that was typed, but the model was changed in another way."""
     """In a reply that a fork has copied: the session that paid for it."""
     isSidechain: bool = False
     agentId: Id | None = None

@@ -63,14 +63,9 @@ class HookRequests:
             return self._output(hook, pid, answer, call.id)
         if hook.stage == "gate" or dialog == "hidden":
             self._tell_desk(caller)
-        self._offer_modes(hook, caller)
+        if hook.stage == "prompt" and (approval := self._store.card_by_key(session, caller.key)):
+            session.save_card(modes.offer(approval, hook.permission_mode))
         return None
-
-    def _offer_modes(self, hook: Hook, caller: Caller) -> None:
-        """Only the answer to Claude Code's own prompt can change its mode."""
-        approval = self._store.card_by_key(self._session, caller.key)
-        if approval and hook.stage == "prompt" and approval.card.kind != "question" and not hook.agent_id:
-            self._session.save_card(approval.update(modes=modes.offered_in(hook.permission_mode)))
 
     def _tell_desk(self, caller: Caller) -> None:
         """While a hook waits and no dialog is open, Claude Code itself shows only a spinner."""

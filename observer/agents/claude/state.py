@@ -110,6 +110,23 @@ class Move(BaseModel):
     done: bool = False
 
 
+class LiveState(BaseModel):
+    """The model, mode and effort of a headless process, by the names of their fields in `Config`."""
+
+    applied: dict[str, str | None] = {}
+    asked: dict[str, tuple[str, str | None]] = {}
+    """The field and value of each request that has no reply yet, by its id."""
+    defaults: dict[str, str | None] | None = None
+    """From the user's settings, once the agent has told them."""
+    model_variable: str | None = None
+    """`ANTHROPIC_MODEL` in its environment."""
+    picked_model: str | None = None
+    """The last that the config has named, in any process."""
+    first_mode: str | None = None
+    command: list[str] = []
+    """The words of a `/model` or `/effort` that is being run."""
+
+
 class ClaudeState(BaseModel):
     agent_session_id: str | None = None
     """Claude Code's id. In a session that Pulse started it changes at `/clear`, and Pulse's does not."""
@@ -176,7 +193,8 @@ class ClaudeState(BaseModel):
     hooked_by: str | None = None
     """The worker whose agent has been recognised by a hook."""
     flags: list[str] = []
-    """The config that the headless process was started with."""
+    """The config that the headless process was started with, and cannot change."""
+    live: LiveState = LiveState()
     block: str = ""
     """Names the text that the headless process is streaming."""
     cwd: str | None = None

@@ -1,14 +1,23 @@
-"""The messages that a headless Claude Code writes, as far as Pulse has a use for them."""
+"""The messages that a headless Claude Code writes, as far as Pulse has a use for them, and Pulse's requests."""
+
+import secrets
 
 from pydantic import AliasPath, BaseModel, Field
 
 from observer.agents import forms
+from observer.agents.claude.modes import BYPASS
 from observer.agents.claude.payloads import (
     Hook,
+    Output,
     ToolUse,
 )
 from observer.agents.claude.pricing import Charge
 from observer.agents.claude.quota import RateLimitEvent
+
+
+def control(subtype: str, **fields: object) -> Output:
+    request = {"subtype": subtype, **fields}
+    return {"type": "control_request", "request_id": f"{subtype}-{secrets.token_hex(4)}", "request": request}
 
 
 class _Delta(BaseModel):
@@ -65,6 +74,46 @@ class Initialized(BaseModel):
     models: list[_Offer]
     commands: list[_Offer]
     account: _Account = _Account()
+    current_permission_mode: str | None = None
+
+
+class _Effective(BaseModel):
+    model: str | None = None
+    effortLevel: str | None = None
+    env: dict[str, str] = {}
+
+
+class _SettingsFile(BaseModel):
+    source: str
+    mode: str | None = Field(None, validation_alias=AliasPath("settings", "permissions", "defaultMode"))
+
+
+class Settings(BaseModel):
+    effective: _Effective
+    sources: list[_SettingsFile] = []
+    """From the weakest."""
+
+    @property
+    def default_mode(self) -> str:
+        """A file in the project, which an agent could have written, cannot pick a mode that seldom asks."""
+        picked = [
+            file.mode
+            for file in self.sources
+            if file.source not in ("projectSettings", "localSettings") or file.mode not in ("auto", BYPASS)
+        ]
+        return next(filter(None, reversed(picked)), "default")
+
+
+class Reply(BaseModel):
+    """To any other request of Pulse's."""
+
+    request_id: str
+    error: str | None = None
+    model: str = Field("", validation_alias=AliasPath("response", "model"))
+
+
+class ModeChanged(BaseModel):
+    permissionMode: str
 
 
 class HookRequest(BaseModel):
@@ -113,6 +162,9 @@ Message = (
     | UserEcho
     | Init
     | Initialized
+    | Settings
+    | Reply
+    | ModeChanged
     | HookRequest
     | PromptRequest
     | FormRequest
@@ -135,6 +187,12 @@ def decode(message: object) -> Message | None:
             return Init.model_validate(message)
         case {"type": "control_response", "response": {"response": {"models": _} as reply}}:
             return Initialized.model_validate(reply)
+        case {"type": "control_response", "response": {"response": {"effective": _} as reply}}:
+            return Settings.model_validate(reply)
+        case {"type": "control_response", "response": reply}:
+            return Reply.model_validate(reply)
+        case {"type": "system", "subtype": "status", "permissionMode": str()}:
+            return ModeChanged.model_validate(message)
         case {
             "type": "control_request",
             "request": {"subtype": "can_use_tool"} as body,

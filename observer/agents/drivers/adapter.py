@@ -188,7 +188,8 @@ class DriverAdapter(Adapter[DriverController]):
     def open(self, session: Session, origin: life.Origin) -> None:
         shared = origin == "observed"
         locked = dict.fromkeys(
-            ("permission_mode", "max_turns", "system_prompt"), f"Pulse cannot set this for {self.label}."
+            ("permission_mode", "effort", "max_turns", "system_prompt"),
+            f"Pulse cannot set this for {self.label}.",
         )
         if limitation := self.profile.limit(shared):
             locked |= dict.fromkeys(("gate", "deny_tools"), limitation)

@@ -19,7 +19,7 @@ import { Confirm, useArmed } from "./Confirm";
 import { useDraft } from "./draft";
 import { useGestures } from "./gestures";
 import { useLayoutStable } from "./layout-stable";
-import { ModeChoices } from "./ModeChoices";
+import { ModeChoices, ModeShortcuts } from "./ModeChoices";
 import { Elsewhere, Lapsed, Sending } from "./Progress";
 import { QuestionField } from "./Questions";
 
@@ -40,6 +40,7 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
   const stable = useLayoutStable(controls);
 
   const isQuestion = card.kind === "question";
+  const isPlan = card.kind === "plan";
   const verb = isQuestion ? "Answer" : "Approve";
   const replies = card.questions.map((_, index) => answerText(answers[index]));
   const isFilledIn = card.questions.every((question, index) => isAnswered(question, replies[index] ?? ""));
@@ -50,6 +51,7 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
   const hasNote = isWriting || note !== "";
   // With an approval the note travels as a message. An outdated laptop would drop it.
   const canFollow = Boolean(session?.capabilities.message) && !machine.info?.isOutdated;
+  const denial = isPlan && note.trim() ? "Send changes" : "Deny";
   const answerProblem = replies.map((reply) => tooLong("answer", reply)).find(Boolean);
   const canDeny = isReady && !noteProblem;
   const canApprove = canDeny && body.complete && isFilledIn && !answerProblem;
@@ -118,7 +120,7 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
               <textarea
                 aria-label="Note"
                 aria-describedby={noteHint}
-                placeholder="A note for the agent"
+                placeholder={isPlan ? "What should change in the plan?" : "A note for the agent"}
                 rows={2}
                 // biome-ignore lint/a11y/noAutofocus: the box appears because the user asked to write in it
                 autoFocus={isWriting && voice.phase === "idle"}
@@ -130,12 +132,19 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
             </div>
             <p id={noteHint} className="hint">
               {canFollow
-                ? `With ${verb} it follows as a message. With Deny it is the reason.`
-                : `Sent only with Deny. This session cannot take a note with ${verb}.`}
+                ? `With ${verb} it follows as a message. With ${denial} ${isPlan ? "the agent plans again" : "it is the reason"}.`
+                : `Sent only with ${denial}. This session cannot take a note with ${verb}.`}
             </p>
           </div>
         )}
         {isAnswerable && <LimitNotice problem={noteProblem ?? answerProblem} />}
+        {isAnswerable && (
+          <ModeShortcuts
+            card={card}
+            disabled={!canApprove || armed !== null}
+            onPick={(mode) => approve({ mode })}
+          />
+        )}
         {isAnswerable && showMore && (
           <div className="card-more">
             <AlwaysAllow
@@ -175,7 +184,7 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
           {isAnswerable && !armed && (
             <div className="card-extras">
               <button type="button" className="quiet" disabled={hasNote} onClick={() => setWriting(true)}>
-                <MessageSquarePlus /> Add a note
+                <MessageSquarePlus /> {isPlan ? "Ask for changes" : "Add a note"}
               </button>
               <button
                 type="button"
@@ -196,7 +205,7 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
                 disabled={!canDeny}
                 onClick={() => deny()}
               >
-                Deny
+                {denial}
               </button>
               <button
                 type="button"

@@ -1,9 +1,10 @@
-import { type FormEvent, useId, useState } from "react";
-import { FAN_DRAFT, NEW_TASK_DRAFT } from "../../device/preferences";
+import { type FormEvent, useEffect, useId, useState } from "react";
+import { draftKey, FAN_DRAFT, NEW_TASK_DRAFT, remember } from "../../device/preferences";
 import type { MachineView } from "../../link/registry";
 import { folderName } from "../../model/folders";
 import { type FanPlan, firstPlan, tasksOf } from "../../model/group";
 import { tooLong } from "../../model/limits";
+import type { Places } from "../../protocol/wire";
 import { AttachButton, Thumbnails, useImages } from "../compose/Images";
 import { LimitNotice } from "../compose/LimitNotice";
 import { MicButton } from "../compose/MicButton";
@@ -15,6 +16,7 @@ import { Segments, Select } from "../settings/fields";
 import { MachinePicker } from "../settings/MachinePicker";
 import { Awaiting, Empty, Spinner } from "../shell/Empty";
 import { PastSessions } from "./PastSessions";
+import { TaskOptions, useTaskOptions } from "./TaskOptions";
 
 const MODES = [
   { value: false, label: "Once", description: "" },
@@ -25,8 +27,7 @@ const MODES = [
   },
 ];
 
-function TaskForm({ machine }: { machine: MachineView }) {
-  const { data: places, error } = useQuery(machine.link.channel, "places", {});
+function TaskForm({ machine, places }: { machine: MachineView; places: Places }) {
   const [text, setText] = usePreference(NEW_TASK_DRAFT);
   const [lastFolder, setFolder] = usePreference(`folder/${machine.id}`);
   const [lastAgent, setAgent] = usePreference(`agent/${machine.id}`);
@@ -40,7 +41,6 @@ function TaskForm({ machine }: { machine: MachineView }) {
   } = useAttempts(({ kind }) => kind === "start" || kind === "fan");
   const [picked, setPicked] = useState<string>();
   const taskId = useId();
-  if (!places) return <Awaiting machine={machine} error={error} />;
 
   // A run's worktree can be picked for one task, but is never the default.
   const usual = places.folders.filter((folder) => !places.worktrees.includes(folder));
@@ -49,6 +49,9 @@ function TaskForm({ machine }: { machine: MachineView }) {
     usual.find((folder) => folder === lastFolder) ??
     usual[0];
   const agent = (places.agents.find(({ value }) => value === lastAgent) ?? places.agents[0])?.value;
+  const [options, setOptions] = useTaskOptions(machine.id, cwd, agent);
+  // An outdated laptop offers none, and would refuse them.
+  const capabilities = places.capabilities?.[agent ?? ""];
   const folders = places.folders.map((value) => ({
     value,
     label: folderName(machine, value, places.folders),
@@ -75,7 +78,7 @@ function TaskForm({ machine }: { machine: MachineView }) {
         args: { cwd, tasks: tasksOf(fan, text), max_budget_usd: Number(fan.budget) || null },
       });
     } else {
-      const args = { agent, cwd, text: text.trim(), images: images.list.map(({ id }) => id) };
+      const args = { ...options, agent, cwd, text: text.trim(), images: images.list.map(({ id }) => id) };
       submit(machine.id, { kind: "start", args }, images.list);
     }
   }
@@ -111,6 +114,17 @@ function TaskForm({ machine }: { machine: MachineView }) {
           ) : (
             <Thumbnails images={images} />
           )}
+          {!fan && capabilities && (
+            <TaskOptions
+              capabilities={capabilities}
+              options={options}
+              busy={starting}
+              onChange={setOptions}
+            />
+          )}
+          {machine.status !== "live" && (
+            <p className="hint">{machine.name} is out of reach. A task waits up to an hour for it.</p>
+          )}
           <LimitNotice problem={problem} />
           {refusal && (
             <p className="callout" data-tone="bad" role="alert">
@@ -139,10 +153,26 @@ function TaskForm({ machine }: { machine: MachineView }) {
   );
 }
 
+/** The places are kept in this browser, so that the form opens while the laptop is out of reach. */
+function MachineTask({ machine }: { machine: MachineView }) {
+  const { data, error } = useQuery(machine.link.channel, "places", {});
+  const key = draftKey(machine.id, "places");
+  const [kept] = usePreference(key);
+  useEffect(() => {
+    if (data) remember(key, JSON.stringify(data));
+  }, [key, data]);
+  const places: Places | null = data ?? JSON.parse(kept || "null");
+  return places ? (
+    <TaskForm machine={machine} places={places} />
+  ) : (
+    <Awaiting machine={machine} error={error} />
+  );
+}
+
 export default function NewTaskPage({ machines }: { machines: MachineView[] }) {
   return (
     <MachinePicker machines={machines}>
-      {(machine) => <TaskForm key={machine.id} machine={machine} />}
+      {(machine) => <MachineTask key={machine.id} machine={machine} />}
     </MachinePicker>
   );
 }

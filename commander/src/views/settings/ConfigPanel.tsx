@@ -171,7 +171,7 @@ export function ConfigPanel() {
     event.preventDefault();
     if (!(await run("config", { session: session.id, config: changes }))) return;
     setEdits({});
-    toast("good", "Settings applied", "They take effect from the next task");
+    toast("good", "Settings applied", "Some take effect only from the next task");
   }
 
   const controls = {
@@ -217,6 +217,13 @@ export function ConfigPanel() {
         label="Permission mode"
         choices={[orDefault("Agent's default"), ...capabilities.permission_modes]}
         {...bind("permission_mode")}
+      />
+    ),
+    effort: (
+      <Select
+        label="Effort"
+        choices={[orDefault("Agent's default"), ...capabilities.efforts]}
+        {...bind("effort")}
       />
     ),
     max_turns: (
