@@ -12,6 +12,7 @@ from observer.cli import (
     desk,
     devices,
     follow_ups,
+    forks,
     lifecycle,
     output,
     rules,
@@ -26,7 +27,7 @@ _SECTIONS = {
     "Devices": devices.COMMANDS,
     "Approvals": cards.COMMANDS + rules.COMMANDS,
     "Sessions": sessions.COMMANDS + usage.COMMANDS,
-    "Starting and steering": tasks.COMMANDS + desk.COMMANDS,
+    "Starting and steering": tasks.COMMANDS + forks.COMMANDS + desk.COMMANDS,
     "Changes": changes.COMMANDS,
     "While you are away": follow_ups.COMMANDS,
 }

@@ -9,6 +9,7 @@ from observer.commands.digest import DigestCommands
 from observer.commands.dispatch import C, CommandSpec, Handler
 from observer.commands.files import FileCommands
 from observer.commands.follow_ups import FollowUps
+from observer.commands.forks import ForkCommands
 from observer.commands.groups import GroupCommands
 from observer.commands.handover import HandoverCommands
 from observer.commands.history import HistoryCommands
@@ -39,6 +40,7 @@ def build(
     groups: GroupCommands,
     terminals: TerminalCommands,
     handovers: HandoverCommands,
+    forks: ForkCommands,
     history: HistoryCommands,
     past: PastCommands,
     changes: ChangeCommands,
@@ -70,6 +72,10 @@ def build(
         CommandSpec(c.PlanTakeOver, handovers.plan, None, False, must_be_saved=False),
         # The options that the agent had at the desk end with it, and some of those were limits.
         CommandSpec(c.TakeOver, handovers.take_over, MINUTE),
+        CommandSpec(c.PlanFork, forks.plan, None, False, must_be_saved=False),
+        # A fork gets its parent's config without its limits at the desk, and both drop what the agent was told.
+        CommandSpec(c.Fork, forks.fork, MINUTE),
+        CommandSpec(c.Rewind, forks.rewind, MINUTE),
         CommandSpec(c.Configure, sessions.configure, MINUTE, widens.configure),
         CommandSpec(c.Rename, sessions.rename, HOUR, False),
         CommandSpec(c.Delete, sessions.delete, MINUTE),

@@ -195,7 +195,7 @@ class SessionCommands:
 
         return wake
 
-    async def send(self, command: commands.Send, sender: Sender) -> Effect:
+    async def send(self, command: commands.Send, sender: Sender) -> Callable[[], results.Queued]:
         session = self._store.get(command.session)
         message, wake = (
             await self.message(command.text, command.images, sender),

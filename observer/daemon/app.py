@@ -34,6 +34,7 @@ from observer.commands.dispatch import Dispatcher
 from observer.commands.file_access import OwnFiles
 from observer.commands.files import FileCommands
 from observer.commands.follow_ups import FollowUps
+from observer.commands.forks import ForkCommands
 from observer.commands.groups import GroupCommands
 from observer.commands.handover import HandoverCommands, ResumeRequest
 from observer.commands.history import HistoryCommands
@@ -140,6 +141,7 @@ class Observer:
             groups,
             terminals,
             self._handovers,
+            ForkCommands(store, agents, workers, sessions),
             HistoryCommands(store, diffs),
             PastCommands(store, agents),
             changes,

@@ -371,6 +371,31 @@ class TakeOver(SessionCommand):
     """From the plan that the user saw. If that is out of date, the command is refused."""
 
 
+class PlanFork(SessionCommand):
+    Result = results.ForkPlan
+    type: Literal["plan_fork"] = "plan_fork"
+
+
+class Fork(SessionCommand):
+    """Starts a headless session on a copy of this one's conversation, with its config and in its folder."""
+
+    Result = results.Queued
+    type: Literal["fork"] = "fork"
+    text: str = Field(min_length=1, max_length=MAX_MESSAGE)
+    before: int | None = Field(default=None, ge=1)
+    """The `seq` of the first prompt to leave out."""
+
+
+class Rewind(SessionCommand):
+    """Sends a message in place of a prompt and all that followed it. Files stay as they are."""
+
+    Result = results.Queued
+    type: Literal["rewind"] = "rewind"
+    text: str = Field(min_length=1, max_length=MAX_MESSAGE)
+    before: int = Field(ge=1)
+    """The `seq` of that prompt."""
+
+
 class Rename(SessionCommand):
     Result = Session
     type: Literal["rename"] = "rename"
@@ -565,6 +590,9 @@ Command = Annotated[
     | Interrupt
     | PlanTakeOver
     | TakeOver
+    | PlanFork
+    | Fork
+    | Rewind
     | Rename
     | Archive
     | Delete

@@ -113,6 +113,17 @@ class Places(Model):
     """By agent: the models, modes and efforts that a new task can have."""
 
 
+class ForkPoint(Model):
+    seq: int
+    text: str
+
+
+class ForkPlan(Model):
+    prompts: list[ForkPoint]
+    """Those that a fork or a rewind can go back to, newest first."""
+    rewind_problem: str = ""
+
+
 class PastSessions(Model):
     sessions: list[PastSession]
     total: int

@@ -1,12 +1,13 @@
 """Starting a task as it should go on: its mode, model and worktree, and the cards that change its mode."""
 
 import json
+import re
 from pathlib import Path
 
 from commander.repository import commit_all
 from playwright.async_api import expect
 
-from support.browser import audit, button, card, conversation, fully_loaded, open_start_page
+from support.browser import audit, button, card, conversation, fully_loaded, open_session, open_start_page
 from support.desk import Tmux
 from support.model import bash, say, use, write_plan
 from support.story import turns_ended
@@ -70,7 +71,7 @@ async def test_a_feature_goes_from_prompt_to_pushed_branch_in_three_approvals_an
     await expect(page.get_by_role("region", name="Task done")).to_be_visible()
 
     [session] = laptop.sessions()
-    assert len((await laptop.pulse("audit", "--json")).json) == 3
+    assert len((await laptop.pulse("audit", "--json")).out.splitlines()) == 3
     assert await git(laptop, "-C", remote, "log", "-1", "--format=%s", session["branch"]) == "Add coupons"
     assert "COUPON" in await git(laptop, "-C", remote, "show", f"{session['branch']}:shop.py")
     assert Path(session["cwd"]).parent.name == "project-worktrees"
@@ -133,5 +134,29 @@ async def test_choices_are_remembered_by_folder_and_a_task_can_be_written_offlin
     await start(page, "Tidy")
     assert scratch.sessions() == []
     proxy.restore()
+    proxy.reset()
     await turns_ended(scratch, 1)
     assert "haiku" in scratch.sessions()[0]["model"]
+
+
+async def test_a_conversation_is_rewound_and_forked(page, laptop, model):
+    for prompt in ("Red", "Green", "Blue", "Teal"):
+        model.script(prompt, say(f"{prompt} it is."))
+    session = (await laptop.pulse("run", "Red")).out.split()[0]
+    await laptop.pulse("run", "--resume", session, "Green")
+    await open_session(page)
+    await button(page, "Fork or rewind").click()
+    await field(page, "Next prompt").fill("Blue")
+    await expect(button(page, "Rewind")).to_be_disabled()
+    await field(page, "Go on from").select_option(label="Before: Green")
+    await button(page, "Rewind").click()
+    await expect(conversation(page)).to_contain_text(re.compile("Rewound by 1 prompt.*Blue it is"))
+
+    await button(page, "Fork or rewind").click()
+    await field(page, "Next prompt").fill("Teal")
+    await button(page, "Fork").click()
+    await expect(conversation(page)).to_contain_text(
+        re.compile("Red it is.*Blue it is.*Forked.*Teal.*Teal it is")
+    )
+    await expect(conversation(page)).not_to_contain_text("Green")
+    assert session not in page.url

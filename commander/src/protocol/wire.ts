@@ -61,6 +61,9 @@ export interface Commands {
   interrupt: Interrupt;
   plan_take_over: PlanTakeOver;
   take_over: TakeOver;
+  plan_fork: PlanFork;
+  fork: Fork;
+  rewind: Rewind;
   rename: Rename;
   archive: Archive;
   delete: Delete;
@@ -521,6 +524,34 @@ export interface TakeOver {
    */
   confirm: string;
 }
+export interface PlanFork {
+  session: string;
+  type?: "plan_fork";
+}
+/**
+ * Starts a headless session on a copy of this one's conversation, with its config and in its folder.
+ */
+export interface Fork {
+  session: string;
+  type?: "fork";
+  text: string;
+  /**
+   * The `seq` of the first prompt to leave out.
+   */
+  before?: number | null;
+}
+/**
+ * Sends a message in place of a prompt and all that followed it. Files stay as they are.
+ */
+export interface Rewind {
+  session: string;
+  type?: "rewind";
+  text: string;
+  /**
+   * The `seq` of that prompt.
+   */
+  before: number;
+}
 export interface Rename {
   session: string;
   type?: "rename";
@@ -740,6 +771,9 @@ export interface Results {
   interrupt: Done;
   plan_take_over: HandoverPlan;
   take_over: Session;
+  plan_fork: ForkPlan;
+  fork: Queued;
+  rewind: Queued;
   rename: Session;
   archive: Session;
   delete: Done;
@@ -1755,6 +1789,17 @@ export interface HandoverPlan {
    */
   mode: Choice | null;
   confirm: string;
+}
+export interface ForkPlan {
+  /**
+   * Those that a fork or a rewind can go back to, newest first.
+   */
+  prompts: ForkPoint[];
+  rewind_problem: string;
+}
+export interface ForkPoint {
+  seq: number;
+  text: string;
 }
 /**
  * A terminal session's screen. It is announced, under the session's id, while a device watches.

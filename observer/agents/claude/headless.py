@@ -14,7 +14,7 @@ from typing import Literal, get_args
 
 from observer.agents import forms
 from observer.agents.adapter import Controller, Update
-from observer.agents.claude import jobs, live_config, login, modes, stream, transcript
+from observer.agents.claude import forks, jobs, live_config, login, modes, stream, transcript
 from observer.agents.claude.payloads import (
     GATE_EVENTS,
     Output,
@@ -122,7 +122,8 @@ class ClaudeCodec(Codec[Message]):
         self._live = live_config.LiveConfig(self._session, self.runner.send)
 
     async def environment(self) -> dict[str, str]:
-        folder = transcript.config_folder(self._recorder.state.transcript)
+        state = self._recorder.state
+        folder = transcript.config_folder(state.transcript or (state.fork.transcript if state.fork else None))
         own = self._session.id in self._workers.own_environments
         return await asyncio.to_thread(
             login.as_at_the_desk, self._workers.environment_of(self._session), folder, own
@@ -148,14 +149,17 @@ class ClaudeCodec(Codec[Message]):
                     "not_found",
                     f"Claude Code no longer has this conversation in {login.folder_in(environment)}",
                 )
+            fork = state.fork
+            copy = ["--resume", fork.source, "--fork-session", *forks.stop_at(fork.at)] if fork else []
             # After a start that failed, Claude Code will neither resume that id nor use it again.
-            return [program, "--session-id", str(uuid.uuid4()) if files else wanted]
+            return [program, *copy, "--session-id", str(uuid.uuid4()) if files else wanted]
 
         return await asyncio.to_thread(arguments)
 
     async def launch(self) -> tuple[list[str], list[object]]:
         self._launch_environment = await self.environment()
         argv = await self.resume_command(self._launch_environment)
+        argv += forks.stop_at(forks.due_rewind(self._session))
         self._launch_config = self._session.view.config.model_copy()
         hooks = {
             event: [
@@ -176,12 +180,12 @@ class ClaudeCodec(Codec[Message]):
         state = self._recorder.state
         state.flags = _fixed_flags(self._launch_config)
         self._live.launched(self._launch_config, self._launch_environment.get("ANTHROPIC_MODEL"))
+        state.replies.forget_recorded()
         state.read_on()
 
     def is_outdated(self) -> bool:
-        return (
-            self._recorder.state.flags != _fixed_flags(self._session.view.config) or self._live.needs_restart
-        )
+        has_other_flags = self._recorder.state.flags != _fixed_flags(self._session.view.config)
+        return has_other_flags or self._live.needs_restart or bool(forks.due_rewind(self._session))
 
     def apply_config(self) -> None:
         if self._live.changes():
@@ -234,6 +238,8 @@ class ClaudeCodec(Codec[Message]):
 
     async def prepare(self, event: Message) -> Update:
         recorder = self._recorder
+        if recorder.state.awaits_copy and isinstance(event, StreamEvent | Result):
+            await recorder.reader.await_copy()
         match event:
             case HookRequest():
                 call = await recorder.read_hook(event.hook, 0, event.request_id)
@@ -286,7 +292,9 @@ class ClaudeCodec(Codec[Message]):
         recorder.record_hook(hook, 0, call)
         output: Output = {}
         if hook.hook_event_name == "UserPromptSubmit":
-            session.mark_seen(hook.prompt_id or "")
+            # A fork's copies of its parent's prompts all take this id.
+            if not recorder.state.awaits_copy:
+                session.mark_seen(hook.prompt_id or "")
             ours = [
                 each.lease for each in session.inbox.leased() if each.as_turn().strip() == hook.prompt.strip()
             ]
@@ -308,7 +316,8 @@ class ClaudeCodec(Codec[Message]):
         if leased := self._session.inbox.leased(key):
             self._live.take_prompt(leased[0].text)
             self._recorder.start_turn(0)
-            self._session.record_delivery(key)
+            if not self._recorder.state.awaits_copy:
+                self._session.record_delivery(key)
 
     def _take(self, message: Message) -> None:
         session, state = self._session, self._recorder.state

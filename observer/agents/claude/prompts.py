@@ -209,5 +209,6 @@ class Prompts:
     def _end_copy(self, at: float | None) -> None:
         if parent := self.state.copying_from:
             self.state.copying_from = None
+            self.state.replies.forget_recorded()
             self._mark(events.Marker(kind="forked", text=f"Forked from session {parent[:8]}"), at)
             self.stop_awaiting_copy()

@@ -9,7 +9,7 @@ import logging
 import os
 import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -100,15 +100,25 @@ class Reader:
             known = (None, self._awaited, self.state.saved_prompt, *self._session.private.seen)
             return bool(self.state.transcript and (self.state.held_prompt or prompt_id not in known))
 
+        if not await self._read_while(is_missing):
+            self._awaited = prompt_id
+
+    async def await_copy(self) -> None:
+        """For a headless fork, which learns of its prompt from the transcript, after the parent's turns."""
+        await self._read_while(lambda: self.state.awaits_copy)
+
+    async def _read_while(self, is_missing: Callable[[], bool]) -> bool:
+        """False if it gave up."""
         deadline = time.monotonic() + PROMPT_SECONDS
         while is_missing():
             await self.catch_up()
             if time.monotonic() > deadline:
-                self._awaited = prompt_id
                 with self._store.best_effort():
                     self._prompts.stop_awaiting_copy()
-            elif is_missing():
+                return False
+            if is_missing():
                 await asyncio.sleep(0.03)
+        return True
 
     def end_subagent(self, subagent: str) -> None:
         self._session.apply(life.SubagentChanged(subagent, False))

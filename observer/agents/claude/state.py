@@ -52,6 +52,10 @@ class ReplyDeduplicator(BaseModel):
         reply.opening = (reply.opening + new[:OPENING])[:OPENING]
         return reply.id, new
 
+    def forget_recorded(self) -> None:
+        """A new process will not tell of the replies on disk, but one of its own may begin with the same words."""
+        self.replies = [reply for reply in self.replies if "record" not in reply.heard]
+
     def next_unheard(self, source: str) -> str | None:
         """The id of the reply that another source has told of, and that this one will tell of next."""
         return next((reply.id for reply in self._ahead(source, self.replies)), None)
@@ -89,6 +93,21 @@ class SavedPrompt(BaseModel):
     follows: list[str]
     """The starts of the ids of the record and of the reply before it."""
     seq: int
+
+
+class Fork(BaseModel):
+    """The conversation that a headless session begins as a copy of."""
+
+    source: str
+    transcript: str | None
+    at: str | None
+    """The last record to copy, if not all."""
+
+
+class Rewind(BaseModel):
+    message: str
+    at: str
+    """The record that the message is to follow."""
 
 
 class Ending(BaseModel):
@@ -174,6 +193,8 @@ class ClaudeState(BaseModel):
     """The latest that the user typed and has not rewound."""
     saved_reply: str = ""
     """The id of the last reply's record."""
+    fork: Fork | None = None
+    rewind: Rewind | None = None
     awaits_copy: bool = False
     """This is a fork, and its copy of the parent's turns is not on disk yet."""
     held_prompt: tuple[str, int] | None = None

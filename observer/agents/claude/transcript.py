@@ -20,6 +20,7 @@ _WANTED = re.compile(
     rb'type": ?"(?:user|assistant|call-started|cost-state|api_error|queue-operation|continued-in|queued_command'
     rb'|local_command|compact_boundary|custom-title|ai-title|summary)"'
 )
+_COMPACTED = re.compile(rb'"subtype": ?"compact_boundary"')
 _UUID = re.compile(rb'"uuid": ?"([^"]+)"')
 
 
@@ -67,6 +68,16 @@ def config_folder(transcript: str | None) -> Path | None:
     """The `CLAUDE_CONFIG_DIR` that a transcript lies in."""
     parents = Path(transcript or "").parents
     return parents[2] if len(parents) > 2 and parents[1].name == "projects" else None
+
+
+def ids_since_compaction(path: str) -> list[str]:
+    ids: list[str] = []
+    with contextlib.suppress(FileNotFoundError), open(path, "rb") as file:
+        for line in file:
+            if _COMPACTED.search(line):
+                ids = []
+            ids += (name.decode(errors="replace") for name in _UUID.findall(line))
+    return ids
 
 
 def read(path: str | Path, offset: int, limit: int) -> Chunk:

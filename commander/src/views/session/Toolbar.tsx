@@ -6,6 +6,7 @@ import { ContextUse, StateLabel } from "../home/Figures";
 import { useCommand } from "../hooks/commands";
 import { usePreference } from "../hooks/state";
 import { Spinner } from "../shell/Empty";
+import { Fork } from "./Fork";
 import { useScope } from "./scope";
 import { TakeOver } from "./TakeOver";
 
@@ -38,6 +39,7 @@ export function Toolbar({ tab, usage, travelling, onSearch, onTravel }: Props) {
         {usage && <span>{cost(usage)}</span>}
         {usage && <ContextUse usage={usage} />}
       </div>
+      <Fork tab={tab} />
       <TakeOver />
       {canInterrupt && (
         <button
