@@ -48,15 +48,19 @@ async def plan(folder: str, group: str, agents: list[str]) -> list[Worktree]:
     ]
 
 
+async def create(tree: Worktree) -> None:
+    await Git(tree.repository).run(
+        "worktree", "add", "-b", tree.branch, tree.path, tree.base, seconds=CHECKOUT_SECONDS
+    )
+
+
 @contextlib.asynccontextmanager
 async def created(trees: list[Worktree], folder: str) -> AsyncIterator[list[str]]:
     """Gives the counterpart of `folder` in each. If anything fails, the body too, all are removed again."""
     made, folders = [], []
     try:
         for tree in trees:
-            await Git(tree.repository).run(
-                "worktree", "add", "-b", tree.branch, tree.path, tree.base, seconds=CHECKOUT_SECONDS
-            )
+            await create(tree)
             made.append(tree)
             folders.append(
                 os.path.normpath(os.path.join(tree.path, os.path.relpath(folder, tree.repository)))

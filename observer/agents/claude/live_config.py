@@ -59,7 +59,7 @@ class LiveConfig:
         """Only a process that was started in bypass mode can enter it."""
         state, wanted = self._state, self._session.view.config.permission_mode
         is_bypass = self._resolve("permission_mode", wanted) == modes.BYPASS
-        return is_bypass and state.first_mode not in (None, modes.BYPASS)
+        return is_bypass and state.first_mode != modes.BYPASS and wanted != self._told("permission_mode")
 
     def changes(self) -> dict[str, str | None]:
         wanted = self._session.view.config.model_dump(include=set(FIELDS))
@@ -84,13 +84,15 @@ class LiveConfig:
     def take_settings(self, settings: Settings) -> None:
         state, effective = self._state, settings.effective
         state.defaults = {
-            "model": effective.env.get("ANTHROPIC_MODEL") or state.model_variable or effective.model,
+            "model": effective.model_variable or state.model_variable or effective.model,
             "effort": effective.effortLevel,
             "permission_mode": modes.from_hook(settings.default_mode),
         }
         self.apply()
 
     def take_reply(self, reply: Reply) -> None:
+        if reply.error and reply.request_id.startswith("get_settings"):
+            self.take_settings(Settings())
         if (asked := self._state.asked.pop(reply.request_id, None)) is None:
             return
         (field, value), view = asked, self._session.view

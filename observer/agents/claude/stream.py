@@ -80,7 +80,7 @@ class Initialized(BaseModel):
 class _Effective(BaseModel):
     model: str | None = None
     effortLevel: str | None = None
-    env: dict[str, str] = {}
+    model_variable: str | None = Field(default=None, validation_alias=AliasPath("env", "ANTHROPIC_MODEL"))
 
 
 class _SettingsFile(BaseModel):
@@ -89,7 +89,7 @@ class _SettingsFile(BaseModel):
 
 
 class Settings(BaseModel):
-    effective: _Effective
+    effective: _Effective = _Effective()
     sources: list[_SettingsFile] = []
     """From the weakest."""
 

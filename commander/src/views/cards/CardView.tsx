@@ -138,13 +138,6 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
           </div>
         )}
         {isAnswerable && <LimitNotice problem={noteProblem ?? answerProblem} />}
-        {isAnswerable && (
-          <ModeShortcuts
-            card={card}
-            disabled={!canApprove || armed !== null}
-            onPick={(mode) => approve({ mode })}
-          />
-        )}
         {isAnswerable && showMore && (
           <div className="card-more">
             <AlwaysAllow
@@ -219,6 +212,13 @@ function OpenCard({ machine, card }: { machine: MachineView; card: Card }) {
             </div>
           )}
         </div>
+        {isAnswerable && (
+          <ModeShortcuts
+            card={card}
+            disabled={!canApprove || armed !== null}
+            onPick={(mode) => approve({ mode })}
+          />
+        )}
       </article>
     </div>
   );

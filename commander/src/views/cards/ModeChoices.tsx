@@ -15,7 +15,7 @@ function shortcutsOf({ kind, preview, risk, widens }: Card): Record<string, stri
   return preview.format === "diff" && risk !== "destructive" && !widens ? FOR_AN_EDIT : {};
 }
 
-/** Those modes, on the card itself. */
+/** Those modes, under `Approve`: a short screen must not show a wider approval in place of the plain one. */
 export function ModeShortcuts({ card, disabled, onPick }: Props) {
   const names = shortcutsOf(card);
   const offered = card.modes.filter(({ value }) => value in names);

@@ -31,7 +31,7 @@ function ForkSheet({ onClose }: { onClose(): void }) {
   }
 
   const footer = (
-    <>
+    <div className="inline-form grow">
       <button
         type="button"
         className="button grow"
@@ -43,7 +43,7 @@ function ForkSheet({ onClose }: { onClose(): void }) {
       <button type="button" className="button primary grow" disabled={!isReady} onClick={() => go("fork")}>
         Fork
       </button>
-    </>
+    </div>
   );
 
   return (
