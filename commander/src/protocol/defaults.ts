@@ -31,6 +31,8 @@ const SESSION = {
   },
 } satisfies Partial<Session>;
 
+const CAPABILITIES = { efforts: [] } satisfies Partial<Session["capabilities"]>;
+
 const CARD = { stakes: [], cwd: "", offer: null, modes: [] } satisfies Partial<Card>;
 
 const QUESTION = { accepts: "any", optional: false } satisfies Partial<Question>;
@@ -44,7 +46,7 @@ export const completeMachine = (machine: Machine): MachineInfo => ({
 export const completeSession = (session: Session): Session => ({
   ...SESSION,
   ...session,
-  capabilities: { ...session.capabilities, efforts: session.capabilities.efforts ?? [] },
+  capabilities: { ...CAPABILITIES, ...session.capabilities },
 });
 
 export function completeEvent(event: JournalEvent): JournalEvent {
