@@ -31,6 +31,8 @@ const SESSION = {
   },
 } satisfies Partial<Session>;
 
+const CAPABILITIES = { efforts: [] } satisfies Partial<Session["capabilities"]>;
+
 const CARD = { stakes: [], cwd: "", offer: null, modes: [] } satisfies Partial<Card>;
 
 const QUESTION = { accepts: "any", optional: false } satisfies Partial<Question>;
@@ -41,7 +43,11 @@ export const completeMachine = (machine: Machine): MachineInfo => ({
   ...machine,
 });
 
-export const completeSession = (session: Session): Session => ({ ...SESSION, ...session });
+export const completeSession = (session: Session): Session => ({
+  ...SESSION,
+  ...session,
+  capabilities: { ...CAPABILITIES, ...session.capabilities },
+});
 
 export function completeEvent(event: JournalEvent): JournalEvent {
   if (event.type === "tool_result") return { ...event, images: event.images ?? [] };

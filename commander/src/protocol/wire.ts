@@ -62,6 +62,9 @@ export interface Commands {
   interrupt: Interrupt;
   plan_take_over: PlanTakeOver;
   take_over: TakeOver;
+  plan_fork: PlanFork;
+  fork: Fork;
+  rewind: Rewind;
   rename: Rename;
   archive: Archive;
   delete: Delete;
@@ -211,6 +214,7 @@ export interface Configure {
 export interface ConfigInput {
   model?: string | null;
   permission_mode?: string | null;
+  effort?: ("low" | "medium" | "high" | "xhigh" | "max") | null;
   max_turns?: number | null;
   max_budget_usd?: number | null;
   /**
@@ -485,6 +489,10 @@ export interface Start {
    */
   images?: string[];
   config?: ConfigInput;
+  /**
+   * Run it in a new git worktree and branch, from the repository's HEAD.
+   */
+  worktree?: boolean;
 }
 export interface GetPlaces {
   type?: "places";
@@ -536,6 +544,34 @@ export interface TakeOver {
    * From the plan that the user saw. If that is out of date, the command is refused.
    */
   confirm: string;
+}
+export interface PlanFork {
+  session: string;
+  type?: "plan_fork";
+}
+/**
+ * Starts a headless session on a copy of this one's conversation, with its config and in its folder.
+ */
+export interface Fork {
+  session: string;
+  type?: "fork";
+  text: string;
+  /**
+   * The `seq` of the first prompt to leave out.
+   */
+  before?: number | null;
+}
+/**
+ * Sends a message in place of a prompt and all that followed it. Files stay as they are.
+ */
+export interface Rewind {
+  session: string;
+  type?: "rewind";
+  text: string;
+  /**
+   * The `seq` of that prompt.
+   */
+  before: number;
 }
 export interface Rename {
   session: string;
@@ -757,6 +793,9 @@ export interface Results {
   interrupt: Done;
   plan_take_over: HandoverPlan;
   take_over: Session;
+  plan_fork: ForkPlan;
+  fork: Queued;
+  rewind: Queued;
   rename: Session;
   archive: Session;
   delete: Done;
@@ -919,6 +958,7 @@ export interface Todo {
 export interface Config {
   model: string | null;
   permission_mode: string | null;
+  effort: ("low" | "medium" | "high" | "xhigh" | "max") | null;
   max_turns: number | null;
   max_budget_usd: number | null;
   /**
@@ -959,6 +999,7 @@ export interface Capabilities {
   take_over: boolean;
   models: Choice[];
   permission_modes: Choice[];
+  efforts: Choice[];
   /**
    * Slash commands, without the slash.
    */
@@ -1731,9 +1772,15 @@ export interface Places {
    */
   folders: string[];
   /**
-   * Those of `folders` that belong to a group's run. They come last, and are never a default.
+   * Those of `folders` that Pulse made for one run. They come last, and are never a default.
    */
   worktrees: string[];
+  /**
+   * By agent: the models, modes and efforts that a new task can have.
+   */
+  capabilities: {
+    [k: string]: Capabilities;
+  };
 }
 export interface Tools {
   /**
@@ -1770,6 +1817,17 @@ export interface HandoverPlan {
    */
   mode: Choice | null;
   confirm: string;
+}
+export interface ForkPlan {
+  /**
+   * Those that a fork or a rewind can go back to, newest first.
+   */
+  prompts: ForkPoint[];
+  rewind_problem: string;
+}
+export interface ForkPoint {
+  seq: number;
+  text: string;
 }
 /**
  * A terminal session's screen. It is announced, under the session's id, while a device watches.

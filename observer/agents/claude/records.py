@@ -81,6 +81,8 @@ class Entry(BaseModel):
     sessionId: str | None = None
     requestSessionId: str | None = None
     """In a reply that a fork has copied: the session that paid for it."""
+    noCommandRan: bool = False
+    """It reads as a `/model` that was typed, but the model was changed in another way."""
     isSidechain: bool = False
     agentId: Id | None = None
     entrypoint: str = ""

@@ -52,6 +52,10 @@ class ReplyDeduplicator(BaseModel):
         reply.opening = (reply.opening + new[:OPENING])[:OPENING]
         return reply.id, new
 
+    def forget_recorded(self) -> None:
+        """A new process will not tell of the replies on disk, but one of its own may begin with the same words."""
+        self.replies = [reply for reply in self.replies if "record" not in reply.heard]
+
     def next_unheard(self, source: str) -> str | None:
         """The id of the reply that another source has told of, and that this one will tell of next."""
         return next((reply.id for reply in self._ahead(source, self.replies)), None)
@@ -91,6 +95,21 @@ class SavedPrompt(BaseModel):
     seq: int
 
 
+class Fork(BaseModel):
+    """The conversation that a headless session begins as a copy of."""
+
+    source: str
+    transcript: str | None
+    at: str | None
+    """The last record to copy, if not all."""
+
+
+class Rewind(BaseModel):
+    message: str
+    at: str
+    """The record that the message is to follow."""
+
+
 class Ending(BaseModel):
     """A turn has ended, but its last reply and its cost may not be on disk yet."""
 
@@ -108,6 +127,23 @@ class Move(BaseModel):
     target: str
     at: float
     done: bool = False
+
+
+class LiveState(BaseModel):
+    """The model, mode and effort of a headless process, by the names of their fields in `Config`."""
+
+    applied: dict[str, str | None] = {}
+    asked: dict[str, tuple[str, str | None]] = {}
+    """The field and value of each request that has no reply yet, by its id."""
+    defaults: dict[str, str | None] | None = None
+    """From the user's settings, once the agent has told them."""
+    model_variable: str | None = None
+    """`ANTHROPIC_MODEL` in its environment."""
+    picked_model: str | None = None
+    """The last that the config has named, in any process."""
+    first_mode: str | None = None
+    command: list[str] = []
+    """The words of a `/model` or `/effort` that is being run."""
 
 
 class ClaudeState(BaseModel):
@@ -157,6 +193,8 @@ class ClaudeState(BaseModel):
     """The latest that the user typed and has not rewound."""
     saved_reply: str = ""
     """The id of the last reply's record."""
+    fork: Fork | None = None
+    rewind: Rewind | None = None
     awaits_copy: bool = False
     """This is a fork, and its copy of the parent's turns is not on disk yet."""
     held_prompt: tuple[str, int] | None = None
@@ -176,7 +214,8 @@ class ClaudeState(BaseModel):
     hooked_by: str | None = None
     """The worker whose agent has been recognised by a hook."""
     flags: list[str] = []
-    """The config that the headless process was started with."""
+    """The config that the headless process was started with, and cannot change."""
+    live: LiveState = LiveState()
     block: str = ""
     """Names the text that the headless process is streaming."""
     cwd: str | None = None

@@ -193,7 +193,8 @@ class DriverAdapter(Adapter[DriverController]):
     def open(self, session: Session, origin: life.Origin) -> None:
         shared = origin == "observed"
         locked = dict.fromkeys(
-            ("permission_mode", "max_turns", "system_prompt"), f"Pulse cannot set this for {self.label}."
+            ("permission_mode", "effort", "max_turns", "system_prompt"),
+            f"Pulse cannot set this for {self.label}.",
         )
         if shared:
             locked["model"] = "Update this in the terminal where it runs."
