@@ -103,6 +103,7 @@ async def test_a_folder_in_which_anything_works_is_not_removed(laptop, model, ph
     await until(lambda: laptop.client.command("session", session=run["id"])["jobs"])
     await is_refused("background job")
     await laptop.pulse("group", "stop", group)
+    await until(lambda: laptop.client.command("session", session=run["id"])["state"] == "stopped")
     await phone.command("keep", group=group, session=None)
     assert not inside.exists()
 
