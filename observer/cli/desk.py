@@ -17,7 +17,7 @@ from observer.system import spawn
 from relay.protocol.errors import PulseError
 
 # With these, Claude Code opens no conversation in this terminal, or runs no hooks. A conversation that it resumes
-# would become a second session under `pulse term`, without the first one's stop, gate or budget.
+# would become a second session under `pulse term`, apart from the first one's history.
 _PLAIN_OPTIONS = re.compile(
     r"-[a-z]*[phvcr][a-z]*|--(print|help|version|bg|background|cloud|desktop|tmux|bare|safe-mode|resume|continue)(=.*)?"
 )

@@ -15,7 +15,7 @@ from observer.agents.claude.mail import Caller
 from observer.agents.claude.meter import Meter
 from observer.agents.claude.payloads import MAX_PAYLOAD, Hook, Output
 from observer.agents.claude.processes import Family
-from observer.agents.claude.state import ClaudeState, twins_of
+from observer.agents.claude.state import ClaudeState, conversation_of, twins_of
 from observer.approvals.gate import strictness
 from observer.model import lifecycle as life
 from observer.model.session import Session
@@ -124,6 +124,8 @@ class HookRouter:
             controller = self._adapter.controller(session or self._create(hook, family))
             if owner is None:
                 self._attach(controller, hook, caller, family)
+            elif hook.source == "resume" and conversation_of(owner) != hook.session_id:
+                self._take_up(owner, hook.session_id)
             controller.recorder.state.unheard = False
             if hook.hook_event_name == "SessionStart":
                 for twin in twins_of(hook.session_id, self._store.live(), controller.session):
@@ -279,28 +281,36 @@ class HookRouter:
         alike = [session for session in nearby if session.view.usage.context_used == hook.context_tokens]
         return [session for session in named if session] or alike or nearby
 
+    def _take_up(self, session: Session, conversation: str) -> None:
+        """A session of `pulse term` that resumes a conversation keeps the limits of the last session to have it."""
+        known = [*self._store.listed(), *filter(None, [self._find(conversation)])]
+        if earlier := twins_of(conversation, known, session):
+            _keep_limits(session, max(earlier, key=lambda each: each.updated_at), same_process=False)
+
     def _inherit(self, session: Session, parent: Session, hook: Hook, same_process: bool) -> None:
-        """The parent's limits carry over, and from several the strictest. What it was allowed does not."""
-        config, theirs, before = session.view.config, parent.view.config, session.view.config.model_copy()
-        # A lower gate than the machine's is not a limit, but the same terminal keeps it.
-        if same_process or strictness(theirs.gate or "off") > strictness(config.gate or "off"):
-            config.gate = theirs.gate
-        config.deny_tools = list(dict.fromkeys(config.deny_tools + theirs.deny_tools))[:100]
-        if theirs.max_budget_usd is not None:
-            config.max_budget_usd = min(theirs.max_budget_usd, config.max_budget_usd or theirs.max_budget_usd)
-            spent = parent.private.spent_before + parent.view.usage.cost_usd
-            session.private.spent_before = max(session.private.spent_before, spent)
-        if config != before:
-            session.notice(
-                f"This session keeps the gate, blocked tools and budget of session {parent.id[:8]}."
-            )
         ours, state = session.adapter_state(ClaudeState), parent.adapter_state(ClaudeState)
         ours.scheduled = [*ours.scheduled, *state.scheduled][-100:]
         if same_process:
             session.private.jobs, state.cleared_jobs = state.cleared_jobs, {}
         ours.earlier_ids += [*state.earlier_ids[-16:], parent.id] * same_process
-        if parent.lifecycle.is_stopped:
-            session.apply(life.StopInherited(parent.lifecycle.stopped_at))
+        _keep_limits(session, parent, same_process)
+
+
+def _keep_limits(session: Session, parent: Session, same_process: bool) -> None:
+    """The parent's limits carry over, and from several the strictest. What it was allowed does not."""
+    config, theirs, before = session.view.config, parent.view.config, session.view.config.model_copy()
+    # A lower gate than the machine's is not a limit, but the same terminal keeps it.
+    if same_process or strictness(theirs.gate or "off") > strictness(config.gate or "off"):
+        config.gate = theirs.gate
+    config.deny_tools = list(dict.fromkeys(config.deny_tools + theirs.deny_tools))[:100]
+    if theirs.max_budget_usd is not None:
+        config.max_budget_usd = min(theirs.max_budget_usd, config.max_budget_usd or theirs.max_budget_usd)
+        spent = parent.private.spent_before + parent.view.usage.cost_usd
+        session.private.spent_before = max(session.private.spent_before, spent)
+    if config != before:
+        session.notice(f"This session keeps the gate, blocked tools and budget of session {parent.id[:8]}.")
+    if parent.lifecycle.is_stopped:
+        session.apply(life.StopInherited(parent.lifecycle.stopped_at))
 
 
 def _is_source(parent: Session, hook: Hook, family: Family) -> bool:

@@ -225,6 +225,31 @@ async def test_resuming_under_pulse_term_closes_the_headless_agent(laptop, model
         assert "open in another Claude Code" in ran.err
 
 
+@pytest.mark.parametrize("how", ["--resume", "--continue"])
+async def test_a_conversation_resumed_under_pulse_term_keeps_its_limits_and_its_stop(laptop, model, how):
+    model.script("again", bash("touch made"), say("Tried."))
+    async with Terminal(laptop, "claude") as desk:
+        await desk.prompt("first")
+        await desk.shows("Done.")
+        first = (await laptop.session_in("idle"))["id"]
+        await laptop.pulse("config", first, "--gate", "all", "--deny-tool", "Bash")
+        await laptop.pulse("stop", first)
+        await laptop.session_in("stopped")
+    options = [how, first] if how == "--resume" else [how]
+    async with Terminal(laptop, laptop.program, "term", "claude", *options, "--allowedTools", "Bash") as desk:
+        await desk.shows("Done.")
+        [second] = await until(
+            lambda: [
+                each for each in laptop.sessions() if each["id"] != first and each["state"] == "stopped"
+            ],
+            explain=laptop.sessions,
+        )
+        assert (second["config"]["gate"], second["config"]["deny_tools"]) == ("all", ["Bash"])
+        await desk.prompt("again")
+        await desk.shows("Tried.")
+        assert not (laptop.project / "made").exists()
+
+
 async def test_an_agent_can_hand_nothing_over(laptop, model):
     post = (
         "import json, sys; from observer.client import Client; from observer.system.paths import Paths; "
