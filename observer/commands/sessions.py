@@ -198,6 +198,10 @@ class SessionCommands:
 
     async def send(self, command: commands.Send, sender: Sender) -> Callable[[], results.Queued]:
         session = self._store.get(command.session)
+        if command.files and command.text.startswith("!") and session.lifecycle.has_terminal:
+            raise PulseError(
+                "invalid", "A `!` command cannot take a file. Send the file in a message of its own"
+            )
         text = await asyncio.to_thread(self._uploads.attach, command.text, command.files)
         message, wake = await self.message(text, command.images, sender), await self.prepare_wake(session)
 

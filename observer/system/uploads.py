@@ -18,8 +18,13 @@ MAX_NAME = 60
 
 
 def _plain_name(name: str) -> str:
-    """One word that names no other folder, and needs no quotes in a shell or after an `@`."""
+    """One word that names no other folder, and needs no quotes in a shell."""
     return re.sub(r"[^\w.-]+", "_", name)[-MAX_NAME:].rstrip(".") or "file"
+
+
+def _mention(path: Path) -> str:
+    """Without quotes, Claude Code ends a path at its last ASCII letter or digit."""
+    return f"@{path}" if re.search(r"[A-Za-z0-9]$", path.name) else f'@"{path}"'
 
 
 class Uploads:
@@ -55,8 +60,8 @@ class Uploads:
         raise PulseError("not_found", f"The {what} has not reached the laptop. Attach it again")
 
     def attach(self, text: str, files: list[AttachedFile]) -> str:
-        """Returns the text with each file's path. Claude Code reads a path after an `@` without asking."""
-        lines = "\n".join(f"Attached: @{self._copy(file)}" for file in files)
+        """Returns the text with each file's path. In a user turn, Claude Code reads a path after an `@`."""
+        lines = "\n".join(f"Attached: {_mention(self._copy(file))}" for file in files)
         return "\n\n".join(filter(None, [text, lines]))
 
     def _copy(self, file: AttachedFile) -> Path:

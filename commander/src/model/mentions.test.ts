@@ -13,6 +13,8 @@ function complete(typed: string, path: string) {
 test.each([
   ["@|", "a.py", ["", "@a.py |"]],
   ["see @ma|in now", "src/main.py", ["ma", "see @src/main.py |now"]],
+  ["@ma|", "main.c++", ["ma", '@"main.c++" |']],
+  ["@|", "日本語", ["", '@"日本語" |']],
   ["@my|", "my notes/", ["my", '@"my notes/|']],
   ['@"my notes/|', "my notes/a.md", ["my notes/", '@"my notes/a.md" |']],
   ['@"my notes/a.md" and|', "x", null],

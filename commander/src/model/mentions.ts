@@ -20,7 +20,8 @@ export const pathFrom = (cwd: string, path: string): string =>
 
 /** Returns the new text and its caret. A folder's mention stays open, so that its files are offered next. */
 export function withMention(text: string, { start, end }: Mention, path: string): [string, number] {
-  const quote = /\s/.test(path) ? '"' : "";
+  // Without quotes, Claude Code ends a path at its last ASCII letter or digit.
+  const quote = /\s|[^A-Za-z0-9/]$/.test(path) ? '"' : "";
   const isFolder = path.endsWith("/");
   const head = `${text.slice(0, start)}@${quote}${path}${isFolder ? "" : `${quote} `}`;
   return [head + text.slice(end).replace(isFolder ? "" : /^ /, ""), head.length];

@@ -18,7 +18,9 @@ def store(tmp_path, monkeypatch):
 
 
 def attach(store, name, upload="u"):
-    return Path(store.attach("", [AttachedFile(upload=upload, name=name)]).removeprefix("Attached: @"))
+    return Path(
+        store.attach("", [AttachedFile(upload=upload, name=name)]).removeprefix("Attached: @").strip('"')
+    )
 
 
 @pytest.mark.parametrize(
@@ -30,6 +32,11 @@ def test_a_file_is_saved_in_a_private_folder_whatever_its_name(store, tmp_path, 
     assert (path.name, path.read_bytes(), path.parent.parent) == (saved, b"hi", tmp_path)
     assert path.parent.stat().st_mode & 0o077 == 0
     assert attach(store, name) == path
+
+
+@pytest.mark.parametrize(("name", "is_quoted"), [("a.txt", False), ("メモ", True), ("notes-", True)])
+def test_a_path_that_claude_code_would_cut_short_is_quoted(store, name, is_quoted):
+    assert store.attach("", [AttachedFile(upload="u", name=name)]).endswith('"') == is_quoted
 
 
 def test_a_copy_goes_with_its_upload(store, tmp_path, monkeypatch):
