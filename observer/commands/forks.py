@@ -1,6 +1,6 @@
 """Commands that fork or rewind a conversation. Only Claude Code can do either."""
 
-from observer.agents.claude import forks
+from observer.agents.claude import forks, modes
 from observer.agents.registry import Agents
 from observer.commands.dispatch import Effect, Sender
 from observer.commands.sessions import SessionCommands, is_active
@@ -67,6 +67,8 @@ class ForkCommands:
         at = await self._record_before(parent, command.before) if command.before else None
         folder = await self._sessions.checked_folder(parent.view.cwd, from_device=False)
         task = commands.Task(agent=parent.agent, text=command.text, config=Config(**dict(parent.view.config)))
+        if parent.lifecycle.live and parent.lifecycle.origin != "headless":
+            task.config.model, task.config.permission_mode = None, modes.kept(parent.view.permission_mode)
         start = await self._sessions.prepare_task(task, [], sender)
 
         def start_fork() -> results.Queued:

@@ -22,7 +22,8 @@ ANSWER_SECONDS = 5
 PASTE_SECONDS = 0.3
 TYPING_LEASE_SECONDS = 20
 _NOT_CLEAR = (
-    "The terminal holds a draft or a dialog, and Pulse never types over those. Clear it in the terminal."
+    "The terminal holds a draft, a dialog or a subagent's view, and Pulse never types there. "
+    "Clear it in the terminal."
 )
 
 

@@ -1,7 +1,7 @@
 """A session that a person runs: what Pulse can do for it, and how its processes leave. It all runs in a transaction."""
 
 from observer.agents.adapter import Controller, Probe
-from observer.agents.claude import headless
+from observer.agents.claude import headless, modes
 from observer.agents.claude.payloads import Hook
 from observer.agents.claude.recorder import Recorder
 from observer.model import lifecycle as life
@@ -87,7 +87,9 @@ class Departures:
             session.view.capabilities = capabilities(session)
         else:
             self._recorder.wind_down()
-            # A message now resumes it, headless.
+            # A message now resumes it, headless. A model or mode from before the desk had it is out of date.
+            config = session.view.config
+            config.model, config.permission_mode = None, modes.kept(session.view.permission_mode)
             session.view.capabilities = (
                 Capabilities() if session.view.demo else headless.capabilities(self._store)
             )

@@ -8,7 +8,7 @@ from observer.agents.adapter import Controller, DeskStart
 from observer.agents.claude import desk, login, modes, processes
 from observer.agents.claude.headless import ClaudeCodec, flags_for
 from observer.agents.claude.processes import Listing
-from observer.agents.claude.prompt_box import draft_in
+from observer.agents.claude.prompt_box import draft_in, mode_in
 from observer.agents.claude.state import ClaudeState, conversation_of, twins_of
 from observer.workers import terminal
 from relay.protocol.errors import PulseError
@@ -17,6 +17,12 @@ from relay.protocol.state import Choice, Config
 IDLE_SECONDS = 3
 # What these set stays with the conversation, or is said apart.
 _KEPT_OPTIONS = ("--continue", "--resume", "--session-id", "--model", "--permission-mode", "--name")
+
+
+def _lost(draft: str | None) -> list[str]:
+    if draft is None:
+        return ["Anything typed there but not sent is lost."]
+    return ["The draft in its prompt box is lost."] * bool(draft)
 
 
 class Handover:
@@ -52,7 +58,14 @@ class Handover:
         if not lifecycle.processes or not all(process.id for process in lifecycle.processes):
             raise PulseError("conflict", "Pulse cannot tell which process runs this session. Close it there")
         await self._await_idle()
-        ends = ["Claude Code closes at the desk.", *await self._lost_draft()]
+        screen = None
+        with contextlib.suppress(PulseError):
+            screen = (await self._controller.terminal.snapshot()).screen
+        if screen and (mode := mode_in(screen)):
+            # No hook tells of a Shift Tab since the last turn.
+            with self._store.best_effort():
+                self._session.view.permission_mode = modes.for_hook(mode)
+        ends = ["Claude Code closes at the desk.", *_lost(draft_in(screen) if screen else None)]
         for process in lifecycle.processes:
             family = await asyncio.to_thread(processes.family_of, process.pid, process.pid)
             if family.has_own_environment:
@@ -74,14 +87,6 @@ class Handover:
         raise PulseError(
             "conflict", "Claude Code is working, or has a dialog open. Try again once it is idle"
         )
-
-    async def _lost_draft(self) -> list[str]:
-        draft = None
-        with contextlib.suppress(PulseError):
-            draft = draft_in((await self._controller.terminal.snapshot()).screen)
-        if draft is None:
-            return ["Anything typed there but not sent is lost."]
-        return ["The draft in its prompt box is lost."] * bool(draft)
 
     async def check_resumable(self) -> None:
         """Without its transcript, the conversation would be lost with the process at the desk."""
@@ -111,6 +116,11 @@ class Handover:
         if session.lifecycle.origin == "headless":
             argv += flags_for(
                 Config(**config.model_dump(include={"model", "permission_mode", "effort", "system_prompt"}))
+            )
+        else:
+            at_desk = modes.kept(session.view.permission_mode)
+            argv += flags_for(
+                Config(permission_mode=at_desk if session.lifecycle.live else config.permission_mode)
             )
 
         def start() -> list[str]:

@@ -25,6 +25,15 @@ def for_hook(mode: str) -> str:
     return "default" if mode == "manual" else mode
 
 
+def kept(reported: str | None) -> str | None:
+    """The mode in which a desk's conversation goes on elsewhere. None is the default in the user's settings.
+
+    The desk may have left a mode unseen, so the two that ask the least are not kept.
+    """
+    mode = from_hook(reported)
+    return mode if mode in MODES and mode not in ("auto", BYPASS) else None
+
+
 def offer(approval: Approval, current: str | None) -> Approval:
     """For a card of Claude Code's own prompt, since only the answer to that can change its mode.
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 import unicodedata
 from itertools import zip_longest
 
@@ -12,6 +13,17 @@ from relay.protocol.state import Screen, Span
 
 _RULE, _PROMPT, _SHELL_PROMPT, _SCROLLED = "\u2500" * 3, "\u276f", "!", "\u2191"
 _VIM_INSERT = "-- INSERT --"
+# What an empty box shows while the desk looks at a subagent, which then gets all that is typed.
+_TO_SUBAGENT = re.compile(rf"{_PROMPT}\sMessage @")
+_MODE_LABELS = {
+    "manual mode on": "manual",
+    "accept edits on": "acceptEdits",
+    "auto mode on": "auto",
+    "plan mode on": "plan",
+    "bypass permissions on": "bypassPermissions",
+}
+# An Esc after the turn has ended clears the desk's draft, or opens the rewind dialog.
+REPEAT_SECONDS = 2
 # The model is told that a paste of four lines or 900 characters may not be the user's own words.
 _PIECE = re.compile(r"[^\n]{1,300}\n?|\n")
 # Such as "[Image #1]", which stands for a path, or for the middle of a long text.
@@ -44,6 +56,12 @@ def draft_in(screen: Screen, *, to_cursor: bool = False) -> str | None:
     return "\n".join(lines).removeprefix(_PROMPT).strip()
 
 
+def mode_in(screen: Screen) -> str | None:
+    """The permission mode that the line under the box names."""
+    below = "\n".join(map(_text, screen.rows[screen.cursor_row + 1 :])).rpartition(_RULE)[2]
+    return next((mode for label, mode in _MODE_LABELS.items() if label in below), None)
+
+
 def _letters(text: str) -> str:
     """What survives wrapping and drawing."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text)))
@@ -59,6 +77,7 @@ class ClaudePromptBox(PromptBox):
     def __init__(self, controller: Controller) -> None:
         self._store, self._session, self._terminal = controller.store, controller.session, controller.terminal
         self.last_prompt = ""
+        self._interrupted: tuple[str, float] | None = None
 
     def is_at_rest(self) -> bool:
         """While the agent works, a dialog can open at any moment and would take Pulse's Enter for a yes."""
@@ -66,7 +85,9 @@ class ClaudePromptBox(PromptBox):
         return not (session.lifecycle.is_busy or session.open_cards or session.has_modal_dialog)
 
     def is_clear(self, snapshot: ScreenSnapshot) -> bool:
-        return self.is_at_rest() and draft_in(snapshot.screen) == ""
+        screen = snapshot.screen
+        is_empty = self.is_at_rest() and draft_in(screen) == ""
+        return is_empty and not _TO_SUBAGENT.match(_text(screen.rows[screen.cursor_row]))
 
     def keys_for(self, snapshot: ScreenSnapshot, text: str) -> str:
         # Without the space, Enter would complete a last `@word` or `/word`, or follow a backslash with a new line.
@@ -79,6 +100,9 @@ class ClaudePromptBox(PromptBox):
     async def interrupt(self) -> None:
         """Before the first reply, Esc puts the prompt back in the box. It would block every message there."""
         terminal, prompt = self._terminal, self.last_prompt
+        if (last := self._interrupted) and last[0] == prompt and time.monotonic() - last[1] < REPEAT_SECONDS:
+            return
+        self._interrupted = prompt, time.monotonic()
         try:
             before = await terminal.snapshot()
             if any(_VIM_INSERT in _text(row) for row in before.screen.rows[before.screen.cursor_row + 1 :]):

@@ -13,7 +13,7 @@ from observer.system.processes import arguments
 from relay.protocol.errors import PulseError
 from support.desk import Host, Terminal, Tmux
 from support.laptop import claude_binary
-from support.model import bash, say
+from support.model import bash, say, use
 from support.story import held_back, mail, replies, turns_ended
 from support.waiting import until
 
@@ -248,6 +248,59 @@ async def test_a_conversation_resumed_under_pulse_term_keeps_its_limits_and_its_
         await desk.prompt("again")
         await desk.shows("Tried.")
         assert not (laptop.project / "made").exists()
+
+
+@pytest.mark.parametrize("way", ["message", "fork", "resume"])
+async def test_a_conversation_goes_on_in_the_desks_mode_and_not_a_looser_default(laptop, model, way):
+    loose = {"permissions": {"defaultMode": "acceptEdits"}}
+    laptop.settings.write_text(json.dumps(json.loads(laptop.settings.read_text()) | loose))
+    model.script("write", use("Write", file_path=str(laptop.project / "made"), content="x"))
+    async with Terminal(laptop, *MANUAL) as desk, contextlib.AsyncExitStack() as others:
+        await desk.prompt("first")
+        await turns_ended(laptop, 1)
+        session = laptop.sessions()[0]["id"]
+        if way == "message":
+            await desk.prompt("/exit")
+            await desk.exit_status()
+            await laptop.session_in("ended")
+        if way == "resume":
+            second = await others.enter_async_context(resume(laptop, session, "--yes"))
+            await second.shows("Done.")
+            await second.prompt("write")
+        else:
+            await laptop.pulse("fork" if way == "fork" else "send", session, "write")
+        await laptop.session_in("waiting")
+        assert not (laptop.project / "made").exists()
+
+
+async def test_bypass_does_not_come_back_after_the_desk_has_had_the_session(laptop, model):
+    model.script("write", use("Write", file_path=str(laptop.project / "made"), content="x"))
+    session = (await laptop.pulse("run", "--permission-mode", "bypassPermissions", "first")).out.split()[0]
+    async with resume(laptop, session) as desk:
+        await desk.shows("bypass permissions on")
+        while "manual mode on" not in desk.text():
+            before = desk.text()
+            desk.press("\x1b[Z")
+            await until(lambda before=before: desk.text() != before)
+        await desk.prompt("second")
+        await turns_ended(laptop, 2)
+        await desk.prompt("/exit")
+        await desk.exit_status()
+    await laptop.session_in("ended")
+    await laptop.pulse("send", session, "write")
+    await until(laptop.pending)
+    assert not (laptop.project / "made").exists()
+
+
+async def test_a_take_over_reads_the_mode_from_the_screen(laptop, model, phone):
+    async with Tmux(laptop) as desk:
+        await desk.run("claude --permission-mode acceptEdits")
+        await desk.prompt("first")
+        await turns_ended(laptop, 1)
+        desk.press("\x1b[Z")
+        await desk.shows("plan mode on")
+        taken = await take_over(phone, laptop.sessions()[0]["id"])
+        assert taken["config"]["permission_mode"] == "plan"
 
 
 async def test_an_agent_can_hand_nothing_over(laptop, model):

@@ -2,13 +2,14 @@
 
 import asyncio
 import json
+import re
 
 import pytest
 
 from relay.protocol.errors import PulseError
-from support.desk import ESCAPE, Terminal, Tmux
+from support.desk import DOWN, ENTER, ESCAPE, Terminal, Tmux
 from support.laptop import is_gone
-from support.model import bash, say
+from support.model import bash, say, use
 from support.story import held_back, mail, replies, text_of, turns_ended
 from support.waiting import until
 
@@ -93,6 +94,48 @@ async def test_it_never_types_over_a_draft_or_into_a_dialog(laptop, model, phone
     desk.press(ESCAPE)
     await turns_ended(laptop, 3)
     assert model.prompts()[-1] == "later"
+
+
+async def test_it_never_types_to_a_subagent_that_the_desk_looks_at(laptop, model, phone, desk, session):
+    task = {"description": "helper", "prompt": "subtask", "subagent_type": "general-purpose"}
+    model.script("delegate", use("Agent", **task, run_in_background=True), say("Started."))
+    model.script("subtask", [say("Busy. "), finish := asyncio.Event()])
+    await desk.prompt("delegate")
+    await desk.shows("Started.")
+    await desk.shows("◯ general-purpose")
+    for key in (DOWN, DOWN, ENTER, "x", "\x7f"):
+        before = desk.screen.cursor.x, desk.screen.cursor.y, re.sub(r"\d", "", desk.text())
+        desk.press(key)
+        await until(
+            lambda before=before: (
+                (desk.screen.cursor.x, desk.screen.cursor.y, re.sub(r"\d", "", desk.text())) != before
+            ),
+            explain=desk.text,
+        )
+    await desk.shows("Message @")
+    finish.set()
+    await laptop.session_in("idle")
+    await phone.command("send", session=session, text="for the main agent")
+    await held_back(laptop, "subagent's view")
+    assert "for the main agent" not in json.dumps(model.requests)
+
+
+async def test_repeated_interrupts_leave_the_desks_draft(laptop, model, phone, desk, session):
+    model.script("think", [say("Partial.\n"), asyncio.Event()])
+    await desk.prompt("think")
+    await desk.shows("Partial.")
+    desk.press("my draft")
+    await desk.shows("my draft")
+    await asyncio.gather(*(phone.command("interrupt", session=session) for _ in range(4)))
+    assert await turns_ended(laptop, 1) == ["interrupted"]
+    desk.press(" goes on")
+    await desk.shows("my draft goes on")
+
+
+async def test_a_shell_command_takes_no_file(laptop, desk, session):
+    (notes := laptop.project / "notes.md").write_text("x")
+    ran = await laptop.pulse("send", session, "!echo hi", "--file", str(notes), check=False)
+    assert "cannot take a file" in ran.err
 
 
 async def test_a_note_with_an_approval_steers_the_turn_and_a_command_waits(
