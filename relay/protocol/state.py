@@ -230,6 +230,8 @@ class Session(Model):
     seen_seq: int = 0
     """How far the user had looked, on a device or at the desk."""
     group: str | None = None
+    successor: Id | None = None
+    """The session that its terminal went on to, after `/clear`."""
     last_words: str = ""
     """The start of the agent's latest reply, on one line."""
     last_task: LastTask | None = None

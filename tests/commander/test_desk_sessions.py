@@ -3,7 +3,7 @@
 from playwright.async_api import expect
 
 from support.browser import audit, button, card, confirmed, conversation, message_box, open_session
-from support.desk import Terminal
+from support.desk import Terminal, Tmux
 from support.model import bash, say, use
 from support.story import turns_ended
 from support.waiting import until
@@ -42,3 +42,26 @@ async def test_a_desk_session_changes_mode_is_interrupted_and_is_taken_over(page
     await button(page, "Send").click()
     await expect(conversation(page)).to_contain_text("Going on.")
     await expect(button(page, TAKE_OVER)).to_be_hidden()
+
+
+async def test_the_app_follows_a_terminal_through_clear(page, laptop, model):
+    async with Tmux(laptop) as desk:
+        await desk.run("claude")
+        await desk.prompt("old topic")
+        await turns_ended(laptop, 1)
+        await open_session(page)
+        old = page.url
+        await message_box(page).fill("/clear")
+        await button(page, "Send").click()
+        await expect(page).not_to_have_url(old)
+        new = page.url
+        await message_box(page).fill("new topic")
+        await button(page, "Send").click()
+        await desk.shows("new topic")
+        await expect(conversation(page)).to_contain_text("Done.")
+        assert "old topic" not in model.prompts()
+
+        await page.goto(old)
+        await audit(page)
+        await page.get_by_role("link", name="Open the new one").click()
+        await expect(page).to_have_url(new)

@@ -862,6 +862,10 @@ export interface Session {
   seen_seq: number;
   group: string | null;
   /**
+   * The session that its terminal went on to, after `/clear`.
+   */
+  successor: string | null;
+  /**
    * The start of the agent's latest reply, on one line.
    */
   last_words: string;

@@ -263,6 +263,8 @@ class HookRouter:
                 hook,
                 same_process=family.agent is not None and _last_process(parent) == family.agent,
             )
+        if hook.source == "clear" and len(parents) == 1 and _is_source(parents[0], hook, family):
+            parents[0].view.successor = session.id
         if hook.source == "fork" and len(parents) == 1 and _is_source(parents[0], hook, family):
             Meter(self._store, session).fork_from(parents[0])
         return session
@@ -314,7 +316,7 @@ def _keep_limits(session: Session, parent: Session, same_process: bool) -> None:
 
 
 def _is_source(parent: Session, hook: Hook, family: Family) -> bool:
-    """Whether more than a shared folder says that a fork was made from this session."""
+    """Whether more than a shared folder says that a new session was made from this one."""
     same_process = family.agent is not None and _last_process(parent) == family.agent
     named = any(parent.id in word for word in family.arguments)
     return same_process or named or parent.view.usage.context_used == hook.context_tokens

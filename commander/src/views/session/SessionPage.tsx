@@ -18,6 +18,7 @@ import { Jobs } from "./Jobs";
 import { Scrubber } from "./Scrubber";
 import { SearchSheet } from "./SearchSheet";
 import { Stall } from "./Stall";
+import { Successor } from "./Successor";
 import { ScopeContext, useScope } from "./scope";
 import { Terminal } from "./Terminal";
 import { Todos } from "./Todos";
@@ -144,6 +145,7 @@ function OpenSession({ tab }: { tab: Tab }) {
             </details>
           )}
           {!travelling && <Stall />}
+          <Successor key={session.id} />
           {tab === "chat" && <Conversation feed={feed} until={until} target={target} onLatest={showLatest} />}
           {tab === "files" && (
             <Boundary
