@@ -147,6 +147,8 @@ async def test_fifty_passed_calls_stay_one_row_each_and_can_be_undone(page, scra
     await audit(page)
     await button(row, "Undo").click()
     await button(page, "Undo 50 files").click()
+    await confirmed(page, "Undone")
+    await expect(sheet(page)).to_have_count(0)
     await expect(row).to_contain_text("Turn 1 was undone")
     assert len(list((scratch.project / "src").iterdir())) == 50
     await button(page, "Redo").click()

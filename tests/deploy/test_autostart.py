@@ -17,6 +17,7 @@ from support.laptop import is_gone
 from support.model import say
 from support.servers import accepts
 from support.stand_in import StandIn
+from support.story import replies
 from support.waiting import until
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linux's")
@@ -132,7 +133,7 @@ async def test_stopping_the_service_stops_pulse_and_leaves_workers_alive(scratch
     await connected(scratch)
     assert agents and not any(map(is_gone, agents))
     restarted.set()
-    await until(lambda: "Still here." in str(scratch.events()))
+    await until(lambda: replies(scratch) == ["Still here."])
 
 
 async def test_a_released_unit_still_works_and_pulse_up_rewrites_it(laptop, manager):

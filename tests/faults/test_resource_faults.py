@@ -54,9 +54,10 @@ async def test_on_a_full_disk_a_headless_agent_goes_on_and_can_be_denied_and_sto
         process.rlimit(psutil.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
     await laptop.pulse("deny", card["id"])
     [command] = await until(lambda: [p for p in laptop.processes("sleep 631") if p.name() == "sleep"])
-    assert ": stopped" in (await laptop.pulse("stop", "--all")).out
-    assert (is_gone(command), [path.name for path in laptop.project.iterdir()]) == (True, ["passed"])
+    assert card["session"] in (await laptop.pulse("stop", "--all")).out
+    assert is_gone(command)
     await until(lambda: phone.state("session", card["session"])["state"] == "stopped")
+    assert {path.name for path in laptop.project.iterdir()} == {"a", "passed"}
 
     limited[0].rlimit(psutil.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     assert await turns_ended(laptop, 1) == ["stopped"]

@@ -71,7 +71,10 @@ async def test_a_question_outlasts_a_hold_which_ends_blocked_and_can_be_continue
         told, bash("rm -rf old", description="In other words"), bash("mv spare old"), bash("rm -rf old")
     )
     await laptop.pulse("approve", expired["id"], "--continue")
-    await until(lambda: len(laptop.events(blocked["id"], "turn_end")) == 2)
+    await until(
+        lambda: len(laptop.events(blocked["id"], "turn_end")) == 2,
+        explain=lambda: laptop.events(blocked["id"]),
+    )
     results = [event["status"] for event in laptop.events(blocked["id"], "tool_result")]
     assert (results, (laptop.project / "old").exists()) == (["denied", "ok", "ok", "denied"], True)
     decisions = [(event["outcome"], event["by"]) for event in laptop.events(blocked["id"], "decision")]
