@@ -158,7 +158,8 @@ class Controller(ABC):
     def signal_agent(self, number: int) -> None:
         """Signals the agent in the session's worker, after the commit."""
         if agent := self.session.lifecycle.worker_agent:
-            self.store.after_commit(lambda: self.tasks.start(asyncio.to_thread(agent.signal, number)))
+            # Not in a task: an observer that is shutting down would cancel it, and leave the agent running.
+            self.store.after_commit(lambda: agent.signal(number))
 
     def worker_agent(self) -> ProcessSearch:
         return lambda: find_all([self.session.lifecycle.worker_agent])
