@@ -95,7 +95,7 @@ class Handover:
     def headless_mode(self) -> Choice | None:
         """The mode that was last seen at the desk. The desk may have left bypass unseen, so that is not kept."""
         mode = modes.from_hook(self._session.view.permission_mode)
-        return modes.MODES.get("manual" if mode == "bypassPermissions" else mode or "")
+        return modes.MODES.get("manual" if mode == modes.BYPASS else mode or "")
 
     async def prepare_farewell(self, words: str) -> Callable[[], None]:
         """Returns what prints a line in the session's terminals, once Claude Code has left them. That blocks."""

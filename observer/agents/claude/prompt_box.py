@@ -7,6 +7,7 @@ import unicodedata
 from itertools import zip_longest
 
 from observer.agents.adapter import Controller
+from observer.agents.claude import modes
 from observer.workers.terminal import PASTE_SECONDS, PromptBox, ScreenSnapshot, as_paste
 from relay.protocol.errors import PulseError
 from relay.protocol.state import Screen, Span
@@ -20,7 +21,7 @@ _MODE_LABELS = {
     "accept edits on": "acceptEdits",
     "auto mode on": "auto",
     "plan mode on": "plan",
-    "bypass permissions on": "bypassPermissions",
+    "bypass permissions on": modes.BYPASS,
 }
 # An Esc after the turn has ended clears the desk's draft, or opens the rewind dialog.
 REPEAT_SECONDS = 2

@@ -49,7 +49,7 @@ class HookRequests:
             dialog = "hidden" if hook.agent_id and not has_host else "open"
         elif hook.hook_event_name == "PreToolUse" and caller.attended:
             asks = process and process.id and self._asks_in_bypass.get(process.id)
-            dialog = "open" if asks or hook.permission_mode not in (None, "bypassPermissions") else "none"
+            dialog = "open" if asks or hook.permission_mode not in (None, modes.BYPASS) else "none"
         if self._store.card_by_key(session, caller.key) is None:
             # A typed skill's command comes before its prompt. One that was queued runs while the stop is incomplete.
             if hook.invoked_by == "user" and session.lifecycle.stop == "stopped":
