@@ -6,6 +6,7 @@ from observer.agents.adapter import Adapter, Controller
 from observer.agents.claude.adapter import ClaudeAdapter
 from observer.agents.drivers.adapter import DriverAdapter
 from observer.agents.program import ProgramAdapter
+from observer.agents.scripts import ScriptAdapter
 from observer.approvals.gate import Gate
 from observer.checkpoints.tracker import Checkpoints
 from observer.journal.store import Store
@@ -25,13 +26,14 @@ class Agents:
         self.checkpoints = checkpoints
         parts = (store, gate, workers, tasks, paths, checkpoints)
         self.claude, self.program = ClaudeAdapter(*parts), ProgramAdapter(*parts)
+        self.scripts = ScriptAdapter(*parts)
+        own: list[Adapter[Controller]] = [self.claude, self.program, self.scripts]
         self.file = AgentsFile(
-            paths.config, taken=[self.claude.name, self.program.name, *(p.name for p in BUILT_IN)]
+            paths.config, taken=[*(each.name for each in own), *(p.name for p in BUILT_IN)]
         )
         driven = [DriverAdapter(*parts).configure(profile) for profile in (*BUILT_IN, *self.file.profiles)]
         self.codex = next(adapter for adapter in driven if adapter.name == "codex")
-        adapters: list[Adapter[Controller]] = [self.claude, self.program, *driven]
-        self.adapters = {adapter.name: adapter for adapter in adapters}
+        self.adapters = {adapter.name: adapter for adapter in (*own, *driven)}
 
     def for_task(self, name: str) -> Adapter[Controller]:
         if (adapter := self.adapters.get(name)) and adapter.starts_tasks:

@@ -61,6 +61,9 @@ class Codec(ABC, Generic[E]):
     def apply_config(self) -> None:
         """Tells a running agent of the changes that it can take without a restart."""
 
+    def sent(self, message: InboxMessage) -> None:
+        """Called in the transaction that sends it."""
+
     @abstractmethod
     def accepts_mid_turn(self, message: InboxMessage) -> bool: ...
 
@@ -354,6 +357,7 @@ class HeadlessRunner(Generic[E]):
                 self._write(data)
                 session.inbox.lease([message], Lease(key=key, until=self._lease_deadline(), retry=False))
                 session.mark_seen(key)
+                self._codec.sent(message)
                 session.private.notes = session.private.notes[len(notes) :]
                 session.private.obstacle = ""
                 if not message.from_user:

@@ -16,6 +16,7 @@ from observer.cli import (
     lifecycle,
     output,
     rules,
+    scripts,
     sessions,
     tasks,
     usage,
@@ -30,6 +31,7 @@ _SECTIONS = {
     "Starting and steering": tasks.COMMANDS + forks.COMMANDS + desk.COMMANDS,
     "Changes": changes.COMMANDS,
     "While you are away": follow_ups.COMMANDS,
+    "For your scripts": scripts.COMMANDS,
 }
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from observer.cli import output
-from observer.cli.lookup import gate_problem, observer, session_id, whole_text
+from observer.cli.lookup import gate_problem, observer, whole_text
 from observer.cli.rules import stake_lines
 from observer.system.paths import Paths
 
@@ -18,12 +18,12 @@ GATE_LEVELS = {
 }
 
 
-def show_card(card: dict[str, Any]) -> None:
+def describe(card: dict[str, Any]) -> str:
     preview = card["preview"]
     left = f", {max(card['expires_at'] - time.time(), 0):.0f} s left" if card["expires_at"] else ""
     left = ", answer in the agent's terminal" if card["status"] == "desk" else left
     left = ", expired" if card["status"] == "expired" else left
-    output.say(f"{card['id']}  {card['tool']} in session {card['session'][:8]} ({card['risk']}{left})")
+    head = f"{card['id']}  {card['tool']} in session {card['session'][:8]} ({card['risk']}{left})"
     asked = card["questions"]
     options = [
         f"{f'{number}.' if asked[1:] else '-'} {option['label']}"
@@ -37,7 +37,7 @@ def show_card(card: dict[str, Any]) -> None:
         *preview["flags"],
         textwrap.indent(whole_text(card["session"], preview["body"]), "| "),
     ]
-    output.say(textwrap.indent("\n".join(filter(None, lines + options)), "  "))
+    return f"{head}\n" + textwrap.indent("\n".join(filter(None, lines + options)), "  ")
 
 
 def how_to_continue(card_id: str) -> str:
@@ -56,10 +56,10 @@ def pending(as_json: bool) -> None:
         return
     sessions = observer().command("sessions")["sessions"]
     for card in cards:
-        show_card(card)
+        output.say(describe(card))
     for session in sessions:
         for expired in session["expired"]:
-            show_card(observer().command("card", card=expired["id"]))
+            output.say(describe(observer().command("card", card=expired["id"])))
             output.say(f"  {how_to_continue(expired['id'])}")
         if session["dialog"]:
             output.say(f"Session {session['id'][:8]} waits in its own terminal: {session['dialog']['text']}")
@@ -135,7 +135,7 @@ def gate(level: str | None, session: str | None) -> None:
     health = observer().request("GET", "/health")
     if session:
         config = {"gate": level} if level else {}
-        level = observer().command("config", session=session_id(session), config=config)["config"]["gate"]
+        level = observer().command("config", session=session, config=config)["config"]["gate"]
     elif level:
         observer().command("gate", level=level)
     level = level or health["gate"]

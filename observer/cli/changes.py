@@ -159,7 +159,7 @@ def undo(
 @_yes_option
 def redo(session: str, yes: bool) -> None:
     """Reverse a session's last undo."""
-    _carry_out("Redo", yes, session=session_id(session), redo=True)
+    _carry_out("Redo", yes, session=session, redo=True)
     output.say("Redone.")
 
 

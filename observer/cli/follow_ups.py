@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from observer.cli import output
-from observer.cli.lookup import observer, session_id
+from observer.cli.lookup import observer
+from observer.system.text import only_match
 from relay.protocol.errors import PulseError
 
 SHOWN_LINES = 5
@@ -13,7 +14,7 @@ SHOWN_LINES = 5
 
 def _views(session: str | None) -> list[dict[str, Any]]:
     if session:
-        return [observer().command("session", session=session_id(session))]
+        return [observer().command("session", session=session)]
     return list(observer().command("sessions")["sessions"])
 
 
@@ -22,11 +23,10 @@ def _listed(session: str | None, field: str) -> list[dict[str, Any]]:
 
 
 def _one(items: list[dict[str, Any]], given: str, kind: str) -> dict[str, Any]:
-    matches = [item for item in items if given and item["id"].startswith(given)]
-    if len(matches) != 1:
-        problem = f"{given} could be several {kind}s" if matches else f"There is no {kind} {given}"
-        raise PulseError("invalid" if matches else "not_found", problem)
-    return matches[0]
+    by_id = {item["id"]: item for item in items}
+    if not (given and (whole := only_match(given, by_id))):
+        raise PulseError("not_found", f"There is no {kind} {given}")
+    return by_id[whole]
 
 
 def _with_output(job: dict[str, Any]) -> dict[str, Any]:
@@ -108,7 +108,7 @@ def continue_at_reset(session: str | None, everything: bool, cancel: bool) -> No
     """Continue a session that a usage limit has paused, when the limit resets."""
     if bool(session) == everything:
         raise click.UsageError("Name one session, or pass --all.")
-    chosen = observer().command("continue_at_reset", session=session and session_id(session), on=not cancel)
+    chosen = observer().command("continue_at_reset", session=session, on=not cancel)
     for view in chosen["sessions"]:
         at = view["pause"]["resets_at"]
         plan = f"continues at {output.clock_time(at)}" if at else "tries again every 15 minutes"

@@ -1,23 +1,16 @@
-"""Prints a session's events as text, from its history or while a task runs."""
+"""Prints a session's events as text, from its history or as they come."""
 
-import time
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import click
 
-from observer.cli import cards, output
+from observer.cli import output
 from observer.cli.lookup import observer, whole_text
-from observer.system.paths import Paths
 from observer.system.text import count_of, one_line, without_escapes
-from relay.protocol.errors import PulseError
 
 SHOWN_OUTPUT = 200
 SHOWN_THINKING = 100
-POLL_SECONDS = 0.1
-# The worker restarts an observer that has died.
-RESTART_SECONDS = 60
-INTERRUPTED = 130
 
 
 def events(session: str, after: int = 0) -> Iterator[dict[str, Any]]:
@@ -107,92 +100,28 @@ def in_reading_order(history: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
     return rows
 
 
-def show_history(session: str) -> None:
-    printer, rows = EventPrinter(), in_reading_order(events(session))
+def show_history(session: str) -> int:
+    """Returns the last `seq` that it has shown."""
+    history = list(events(session))
+    printer, rows = EventPrinter(), in_reading_order(history)
     # A subagent's last totals may be reported after its end.
     for row in sorted(rows, key=lambda row: row["type"] != "subagent_progress"):
         if row["type"] == "prompt":
             row["text"]["text"] = whole_text(session, row["text"])
         printer.show(row)
     printer.finish()
+    return history[-1]["seq"] if history else 0
 
 
-class _Task:
-    def __init__(self, session: str, message: str, after: int) -> None:
-        self._session, self._message, self._after = session, message, after
-        self._printer = EventPrinter()
-        self._shown: set[str] = set()
-        self._began = False
-        self._outcome: str | None = None
-
-    def step(self) -> str | None:
-        """The outcome, once the task and the background work that it began have ended."""
-        view = observer().command("session", session=self._session)
-        state = view["state"]
-        for event in events(self._session, self._after):
-            self._after = event["seq"]
-            self._printer.show(event)
-            if event["type"] == "mail" and event["id"] == self._message:
-                self._began = event["status"] == "delivered"
-                self._outcome = "failed" if event["status"] in ("failed", "withdrawn") else None
-            elif event["type"] == "turn_end" and self._began:
-                self._outcome = event["outcome"]
-        for card in observer().request("GET", "/api/pending") if state == "waiting" else ():
-            if card["session"] == self._session and card["id"] not in self._shown:
-                self._shown.add(card["id"])
-                self._printer.finish()
-                cards.show_card(card)
-                output.say(
-                    f"  Answer on your phone, or with `pulse approve {card['id']}` or `pulse deny {card['id']}`."
-                )
-        if state in ("working", "waiting", "stopping") or self._after > view["last_seq"]:
-            return None
-        if self._outcome == "background":
-            return self._follow_jobs(view)
-        return self._outcome
-
-    def _follow_jobs(self, view: dict[str, Any]) -> str | None:
-        for job in (job for job in view["jobs"] if job["id"] not in self._shown):
-            self._shown.add(job["id"])
-            output.say(f"! Waiting for background work (Ctrl-C leaves it running): {job['text']}")
-        if view["state"] == "background":
-            return None
-        return (
-            "done"
-            if view["state"] in ("idle", "ended") and view["last_task"]["outcome"] == "background"
-            else "stopped"
-        )
-
-
-def follow(session: str, message: str, text: str, after: int) -> int:
-    task, answered_at, interrupted = _Task(session, message, after), time.monotonic(), False
-    while True:
-        try:
-            if outcome := task.step():
-                break
-            answered_at = time.monotonic()
-            time.sleep(POLL_SECONDS)
-        except PulseError as error:
-            if (
-                error.code != "offline"
-                or not Paths.find().marker.exists()
-                or time.monotonic() - answered_at > RESTART_SECONDS
-            ):
-                raise
-            time.sleep(POLL_SECONDS)
-        except KeyboardInterrupt:
-            if interrupted or observer().command("session", session=session)["state"] == "background":
-                return INTERRUPTED
-            interrupted = True
-            observer().command("interrupt", session=session)
-    view = observer().command("session", session=session)
-    for expired in view["expired"] if outcome == "blocked" else ():
-        output.say(cards.how_to_continue(expired["id"]))
-    if outcome == "paused":
-        output.say(f"To go on when the limit resets: `pulse continue {session}`")
-    if outcome == "failed":
-        click.echo(
-            output.plain(f"The task failed: {text}\n{view['detail']}"),
-            err=True,
-        )
-    return {"done": 0, "interrupted": INTERRUPTED}.get(outcome, 1)
+def last_reply(session: str) -> str:
+    """The agent's last words in its latest task, whole."""
+    pieces: list[dict[str, Any]] = []
+    before = None
+    while page := observer().command("history", session=session, before=before, limit=200)["events"]:
+        for event in (event for event in reversed(page) if not event["subagent"]):
+            is_text = event["type"] == "text"
+            if event["type"] == "prompt" or (is_text and pieces and event["id"] != pieces[0]["id"]):
+                return "".join(piece["text"] for piece in pieces)
+            pieces = [event, *pieces] if is_text else pieces
+        before = page[0]["seq"]
+    return "".join(piece["text"] for piece in pieces)

@@ -1,15 +1,37 @@
 """What several commands look up: the observer, the gate's health and the session that the user means."""
 
 import os
+import sys
 from typing import Any
+
+import click
 
 from observer.client import Client
 from observer.system.paths import Paths
+from observer.system.text import only_match
 from relay.protocol.errors import PulseError
+
+# The longest message, at four bytes a character.
+MAX_PIPED = 200_000
 
 
 def observer() -> Client:
     return Client(Paths.find())
+
+
+def text_from(words: tuple[str, ...]) -> str:
+    """A command's words. Standard input takes the place of none, or of a last word `-`."""
+    if words and words[-1] != "-":
+        return " ".join(words)
+    if not words and sys.stdin.isatty():
+        raise click.UsageError("Give the text as an argument, or on standard input.")
+    if len(piped := sys.stdin.buffer.read(MAX_PIPED + 1)) > MAX_PIPED:
+        raise PulseError("too_large", f"Standard input holds more than {MAX_PIPED:,} bytes")
+    try:
+        text = piped.decode("utf-8-sig").replace("\r\n", "\n").rstrip("\n")
+    except UnicodeDecodeError as error:
+        raise PulseError("invalid", f"Standard input is not UTF-8 text ({error})") from None
+    return "\n\n".join(filter(None, [" ".join(words[:-1]), text]))
 
 
 def gate_problem(paths: Paths) -> str:
@@ -19,27 +41,18 @@ def gate_problem(paths: Paths) -> str:
     return GateCheck(paths).diagnose(os.environ)
 
 
-def _expand(given: str, sessions: list[dict[str, Any]]) -> str | None:
-    ids: list[str] = [session["id"] for session in sessions]
-    matches = [name for name in ids if given and name.startswith(given)]
-    if len(matches) > 1 and given not in ids:
-        raise PulseError("invalid", f"{given} could be any of {', '.join(matches)}")
-    return given if given in ids else next(iter(matches), None)
-
-
 def session_id(given: str) -> str:
-    """Expands a prefix of a session's id, if only one listed session has it."""
-    return _expand(given, observer().command("sessions")["sessions"]) or given
+    """The whole id of a session that is named by its start."""
+    return str(observer().command("session", session=given)["id"])
 
 
 def opened_session(given: str) -> str:
     """Like `session_id`, but also imports a past session from the agent's own files."""
     try:
-        return str(observer().command("open_past", session=session_id(given))["id"])
+        return str(observer().command("open_past", session=given)["id"])
     except PulseError as error:
-        if error.code == "not_found" and (
-            whole := _expand(given, observer().command("past", query=given)["sessions"])
-        ):
+        past = observer().command("past", query=given)["sessions"] if error.code == "not_found" else []
+        if whole := only_match(given, [session["id"] for session in past]):
             return str(observer().command("open_past", session=whole)["id"])
         raise
 

@@ -6,13 +6,26 @@ from typing import Any
 
 import click
 
-from observer.cli import format_events, output
-from observer.cli.lookup import observer, opened_session, session_id
+from observer.cli import follow, format_events, output
+from observer.cli.lookup import observer, opened_session
 from observer.client import Client
 from observer.system.paths import Paths
 from relay.protocol.errors import PulseError
 
 PAST_PAGE = 100
+# As in the protocol, which is too slow to import here.
+STATES = [
+    "working",
+    "waiting",
+    "background",
+    "paused",
+    "blocked",
+    "idle",
+    "stopping",
+    "stopped",
+    "failed",
+    "ended",
+]
 
 
 def activity(session: dict[str, Any]) -> str:
@@ -32,10 +45,13 @@ def activity(session: dict[str, Any]) -> str:
 
 @click.command()
 @click.option("--all", "everything", is_flag=True, help="Also list archived sessions and helper runs.")
+@click.option(
+    "--state", "states", multiple=True, type=click.Choice(STATES), help="Only those in this state. Repeat it."
+)
 @output.json_option
-def sessions(everything: bool, as_json: bool) -> None:
+def sessions(everything: bool, states: tuple[str, ...], as_json: bool) -> None:
     """List the live sessions and the most recently ended ones."""
-    listed = observer().command("sessions")["sessions"]
+    listed = [s for s in observer().command("sessions")["sessions"] if s["state"] in (states or STATES)]
     if as_json:
         output.as_json([{**session, "cost_usd": session["usage"]["cost_usd"]} for session in listed])
         return
@@ -51,9 +67,10 @@ def sessions(everything: bool, as_json: bool) -> None:
         for s in shown
     ]
     if rows or not listed:
-        output.table(
-            ("ID", "STATE", "COST", "FOLDER", "TITLE"), rows, "No sessions yet. Start `claude` as usual."
+        empty = (
+            f"No session is {' or '.join(states)}." if states else "No sessions yet. Start `claude` as usual."
         )
+        output.table(("ID", "STATE", "COST", "FOLDER", "TITLE"), rows, empty)
     if hidden := len(listed) - len(shown):
         output.say(f"Not shown: {hidden} archived or short `claude -p` runs. Pass --all to list them.")
 
@@ -94,15 +111,19 @@ def past(words: tuple[str, ...], page: int, everything: bool, as_json: bool) -> 
 
 @click.command()
 @click.argument("session")
+@click.option("--follow", "-f", "follows", is_flag=True, help="Go on printing them as they come.")
 @output.json_option
-def log(session: str, as_json: bool) -> None:
+def log(session: str, follows: bool, as_json: bool) -> None:
     """Print a session's events."""
-    opened = opened_session(session)
+    opened, shown = opened_session(session), 0
     if as_json:
         for event in format_events.events(opened):
             output.as_json(event)
+            shown = event["seq"]
     else:
-        format_events.show_history(opened)
+        shown = format_events.show_history(opened)
+    if follows:
+        follow.follow_log(opened, shown, as_json)
 
 
 @click.command()
@@ -112,7 +133,7 @@ def stop(session: str | None, everything: bool) -> None:
     """Emergency stop: deny a session's pending calls, kill its commands and end its turn."""
     if bool(session) == everything:
         raise click.UsageError("Name one session, or pass --all.")
-    stopped = observer().command("stop", session=session and session_id(session))["sessions"]
+    stopped = observer().command("stop", session=session)["sessions"]
     for view in stopped:
         output.say(f"{view['id']}: {view['state']}. {view['detail']}".rstrip())
     if not stopped:
@@ -146,7 +167,7 @@ def catchup(session: str | None, summary: bool, as_json: bool) -> None:
         for s in observer().command("sessions")["sessions"]
         if s["last_seq"] > s["seen_seq"] and not s["helper"]
     ]
-    chosen = [observer().command("session", session=session_id(session))] if session else unseen
+    chosen = [observer().command("session", session=session)] if session else unseen
     for view in chosen:
         digest = observer().command("digest", session=view["id"])
         if as_json:
@@ -198,7 +219,7 @@ def audit(as_json: bool) -> None:
 @click.option("--undo", is_flag=True, help="Bring it back.")
 def archive(session: str, undo: bool) -> None:
     """Take a finished session off the app's start page and out of `pulse sessions`."""
-    observer().command("archive", session=session_id(session), archived=not undo)
+    observer().command("archive", session=session, archived=not undo)
 
 
 COMMANDS = (sessions, past, log, stop, archive, catchup, audit)

@@ -12,9 +12,9 @@ from typing import Any
 
 import click
 
-from observer.cli import format_events, output
+from observer.cli import follow, output
 from observer.cli.cards import GATE_LEVELS
-from observer.cli.lookup import observer, opened_session, session_id
+from observer.cli.lookup import observer, opened_session, session_id, text_from
 from observer.client import Client
 from observer.system import spawn
 from observer.system.paths import Paths
@@ -70,12 +70,15 @@ def _submit(kind: str, text: str, images: tuple[Path, ...], **fields: object) ->
 
 
 @click.command()
-@click.argument("task", nargs=-1, required=True)
+@click.argument("task", nargs=-1)
 @click.option("--agent", default="claude", show_default=True)
 @click.option("--detach", is_flag=True, help="Print the session's id and return.")
 @click.option("--cwd", default=".", metavar="FOLDER", help="Where to run it.")
 @click.option("--resume", metavar="SESSION", help="Continue this session.")
 @click.option("--worktree", is_flag=True, help="Run it in a new git worktree and branch.")
+@click.option(
+    "--json", "as_json", is_flag=True, help="Print JSON Lines: the start, each event and the result."
+)
 @_image_option
 @_config_options
 def run(
@@ -85,11 +88,15 @@ def run(
     cwd: str,
     resume: str | None,
     worktree: bool,
+    as_json: bool,
     images: tuple[Path, ...],
     **config: Any,
 ) -> None:
-    """Run a task in a headless agent. Prints the session's id first, and exits with the task's status."""
-    text, after = " ".join(task), 0
+    """Run a task in a headless agent. Prints the session's id first, and exits with the task's status.
+
+    Without TASK, it is read from standard input. A last word `-` adds that input to the words before it.
+    """
+    text, after = text_from(task), 0
     if resume and worktree:
         raise click.UsageError("A session resumes in its own folder, so --worktree cannot go with --resume.")
     if resume:
@@ -101,9 +108,12 @@ def run(
         queued = _submit(
             "start", text, images, agent=agent, config=_given(config), worktree=worktree, **where
         )
-    output.say(queued["session"])
+    if as_json:
+        output.as_json({"type": "start", **queued})
+    else:
+        output.say(queued["session"])
     if not detach:
-        sys.exit(format_events.follow(queued["session"], queued["message"], text, after))
+        sys.exit(follow.follow_task(queued["session"], queued["message"], text, after, as_json))
 
 
 @click.command()
@@ -115,10 +125,12 @@ def run(
 def send(
     session: str, text: tuple[str, ...], images: tuple[Path, ...], files: tuple[Path, ...], after: bool
 ) -> None:
-    """Send a message to a session, resuming it if it has ended."""
+    """Send a message to a session, resuming it if it has ended. A last word `-` adds standard input."""
     session = opened_session(session)
     attached = [{"upload": _upload(file, "application/octet-stream"), "name": file.name} for file in files]
-    queued = _submit("send", " ".join(text), images, session=session, files=attached, after=after)
+    queued = _submit(
+        "send", text_from(text) if text else "", images, session=session, files=attached, after=after
+    )
     waiting = observer().command("session", session=queued["session"])["queue"]
     reasons = [each["reason"] for each in waiting if each["id"] == queued["message"]]
     output.say(" ".join(["Queued.", *reasons, "`pulse log` shows when it is delivered."]))
@@ -128,7 +140,7 @@ def send(
 @click.argument("session")
 def interrupt(session: str) -> None:
     """End a session's turn, as Esc would. Its background commands go on."""
-    observer().command("interrupt", session=session_id(session))
+    observer().command("interrupt", session=session)
     output.say("Interrupt sent.")
 
 
@@ -146,7 +158,7 @@ def config(session: str, reset: tuple[str, ...], as_json: bool, **changes: Any) 
         if name not in defaults:
             raise click.UsageError(f"--reset takes one of {', '.join(defaults)}.")
     changed = {name: defaults[name] for name in (name.replace("-", "_") for name in reset)} | _given(changes)
-    view = observer().command("config", session=session_id(session), config=changed)
+    view = observer().command("config", session=session, config=changed)
     if as_json:
         output.as_json(view["config"])
         return
@@ -175,14 +187,14 @@ def folders(add: tuple[str, ...], remove: tuple[str, ...]) -> None:
 @click.argument("title", nargs=-1, required=True)
 def rename(session: str, title: tuple[str, ...]) -> None:
     """Give a session a title."""
-    observer().command("rename", session=session_id(session), title=" ".join(title))
+    observer().command("rename", session=session, title=" ".join(title))
 
 
 @click.command()
 @click.argument("session")
 def delete(session: str) -> None:
     """Remove a session from Pulse's journal. The agent's own files stay."""
-    observer().command("delete", session=session_id(session))
+    observer().command("delete", session=session)
 
 
 def _show_group(group: dict[str, Any]) -> None:

@@ -61,7 +61,7 @@ class SessionCommands:
         seen = [
             folder
             for s in self._store.listed()
-            if not s.view.demo and s.agent != self._agents.program.name
+            if not s.view.demo and s.agent not in (self._agents.program.name, self._agents.scripts.name)
             # A run was started from its repository.
             for folder in (origin_of(s.view.cwd), s.view.cwd)
         ]

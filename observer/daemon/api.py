@@ -18,8 +18,10 @@ from observer.agents.claude.controller import HeldReply
 from observer.agents.claude.mail import Caller
 from observer.agents.claude.payloads import MAX_PAYLOAD, Hook, Output
 from observer.agents.registry import Agents
+from observer.commands import short_ids
 from observer.commands.dispatch import Dispatcher, Sender
 from observer.journal.store import Store
+from observer.model.session import Session
 from observer.system import processes
 from observer.system.processes import ProcessId
 from relay.protocol.commands import ROUTES, Command
@@ -44,6 +46,7 @@ class Request:
     """From the path."""
     pid: int
     """The caller's."""
+    http: web.Request
 
     def read(self, kind: type[M]) -> M:
         try:
@@ -67,7 +70,11 @@ class WithEnvironment(BaseModel):
 
 
 def _respond(value: object, status: int = 200) -> web.Response:
-    return web.Response(text=json.dumps(value) + "\n", status=status, content_type="application/json")
+    return web.Response(
+        text=json.dumps(value, default=BaseModel.model_dump) + "\n",
+        status=status,
+        content_type="application/json",
+    )
 
 
 def _caller_pid(request: web.Request) -> int:
@@ -115,6 +122,15 @@ async def is_agents_process(store: Store, agents: Agents, pid: int) -> bool:
     )
 
 
+async def own_session(store: Store, pid: int) -> Session:
+    """The session of the agent that the process descends from."""
+    ancestors = await asyncio.to_thread(processes.ancestors, pid)
+    by_pid = {process.pid: each for each in store.live() for process in each.lifecycle.process_ids}
+    for process in (process for process in ancestors if process.pid in by_pid):
+        return by_pid[process.pid]
+    raise PulseError("not_found", "Pulse is not watching this session. The user can run `pulse doctor`")
+
+
 class Api:
     def __init__(
         self,
@@ -150,20 +166,22 @@ class Api:
             raise PulseError("invalid", f"The body is not JSON ({error})") from None
         if not isinstance(body, dict):
             raise PulseError("invalid", "The body must be a JSON object")
-        request = Request(body, http.match_info.get("id", ""), _caller_pid(http))
+        request = Request(body, http.match_info.get("id", ""), _caller_pid(http), http)
         await self._agents.claude.hooks.take_spools()
         await self._agents.checkpoints.await_endings(ENDING_SECONDS)
         if not route.agents_may_call:
             await self._refuse_agents(request.pid)
-        return _respond(await route.handler(request))
+        answer = await route.handler(request)
+        return answer if isinstance(answer, web.StreamResponse) else _respond(answer)
 
     async def _command(self, kind: str | None, id_field: str | None, request: Request) -> object:
         sender = replace(LOCAL, environment=request.read(WithEnvironment).environment)
         fields = {name: value for name, value in request.body.items() if name != "environment"}
+        fields |= ({"type": kind} if kind else {}) | ({id_field: request.id} if id_field else {})
+        for name, value in fields.items():
+            fields[name] = short_ids.expand(self._store, name, value) if isinstance(value, str) else value
         try:
-            command = _COMMAND.validate_python(
-                fields | ({"type": kind} if kind else {}) | ({id_field: request.id} if id_field else {})
-            )
+            command = _COMMAND.validate_python(fields)
         except ValidationError as error:
             raise PulseError.invalid("The command", error) from None
         if not self._dispatcher.specs[type(command)].agents_may_send:

@@ -25,7 +25,7 @@ from observer.approvals.gate import Gate
 from observer.approvals.rules_file import RulesFile
 from observer.checkpoints.tracker import Checkpoints
 from observer.checkpoints.vault import Vault
-from observer.commands import registry
+from observer.commands import registry, short_ids
 from observer.commands.changes import ChangeCommands
 from observer.commands.control import ControlCommands
 from observer.commands.devices import DeviceCommands, UploadCommands, status_of
@@ -49,12 +49,14 @@ from observer.daemon import machine
 from observer.daemon.api import Api, Request, Route, WithEnvironment
 from observer.daemon.bridge_api import BridgeApi
 from observer.daemon.command_watch import CommandWatch
+from observer.daemon.event_stream import EventStreams
 from observer.daemon.hook_state_files import HookStateFiles, begin_journal
 from observer.daemon.keep_awake import KeepAwake
 from observer.daemon.outbox import Outbox
 from observer.daemon.relay_client import RelayClient
 from observer.daemon.relay_keeper import RelayKeeper
 from observer.daemon.scheduler import Job, Scheduler
+from observer.daemon.script_api import ScriptApi
 from observer.devices.keyring import Keyring
 from observer.devices.notifier import Notifier
 from observer.devices.passkeys import Passkeys
@@ -194,7 +196,12 @@ class Observer:
             store,
             agents,
             self.dispatcher,
-            [*self._routes(), *BridgeApi(store, gate, agents).routes],
+            [
+                *self._routes(),
+                *BridgeApi(store, gate, agents).routes,
+                *ScriptApi(store, gate, agents, notifier).routes,
+                *EventStreams(store).routes,
+            ],
             lambda: self.is_on,
         )
         self._end_orphans()
@@ -328,7 +335,9 @@ class Observer:
 
     async def _resume(self, request: Request) -> object:
         """It carries on if the caller hangs up, so that a session is not left half way."""
-        moving = self._handovers.resume(request.read(ResumeRequest), request.pid)
+        given = request.read(ResumeRequest)
+        given = given.model_copy(update={"session": short_ids.expand(self.store, "session", given.session)})
+        moving = self._handovers.resume(given, request.pid)
         return await asyncio.shield(self.tasks.start(moving))
 
     async def _folders(self, request: Request) -> object:

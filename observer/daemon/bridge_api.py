@@ -6,14 +6,13 @@ import secrets
 from pydantic import BaseModel, Field
 
 from observer.agents.registry import Agents
-from observer.approvals.gate import ApprovalRequest, Gate
-from observer.daemon.api import Request, Route, is_agents_process
+from observer.approvals import questions
+from observer.approvals.gate import Gate
+from observer.commands import short_ids
+from observer.daemon.api import Request, Route, is_agents_process, own_session
 from observer.journal.store import Store
-from observer.model.calls import Action
 from observer.model.inbox import InboxMessage, Lease, as_note
 from observer.model.session import INLINE, Session
-from observer.system import processes
-from observer.system.processes import ProcessId
 from relay.protocol.cards import Option, Question
 from relay.protocol.commands import MAX_MESSAGE
 from relay.protocol.errors import PulseError
@@ -54,19 +53,12 @@ class BridgeApi:
             Route("POST", "/api/bridge/mail", self._mail, agents_may_call=True),
         ]
 
-    async def _own_session(self, request: Request) -> Session:
-        ancestors = await asyncio.to_thread(processes.ancestors, request.pid)
-        by_pid = {process.pid: each for each in self._store.live() for process in each.lifecycle.process_ids}
-        for process in (process for process in ancestors if process.pid in by_pid):
-            return by_pid[process.pid]
-        raise PulseError("not_found", "Pulse is not watching this session. The user can run `pulse doctor`")
-
     async def _inbox_owner(self, request: Request) -> Session:
         """An agent reads only its own, as `self`."""
         if request.id != "self" and not await is_agents_process(self._store, self._agents, request.pid):
-            return self._store.get(request.id)
-        session = await self._own_session(request)
-        if request.id not in ("self", session.id):
+            return short_ids.session(self._store, request.id)
+        session = await own_session(self._store, request.pid)
+        if request.id != "self" and not session.id.startswith(request.id):
             raise PulseError("forbidden", "An agent can read only its own inbox")
         return session
 
@@ -84,32 +76,20 @@ class BridgeApi:
             return {"delivered": [message.id for message in session.inbox.acknowledge(given.lease)]}
 
     async def _notify(self, request: Request) -> object:
-        given, session = request.read(_Notification), await self._own_session(request)
+        given, session = request.read(_Notification), await own_session(self._store, request.pid)
         with self._store.best_effort():
             session.notice(given.text, "agent")
         return {"devices": int(self._gate.is_paired())}
 
     async def _ask(self, request: Request) -> object:
-        given, session = request.read(_Question), await self._own_session(request)
-        family = [process.pid for process in await asyncio.to_thread(processes.ancestors, request.pid)]
-        key, cwd = f"ask:{session.id}:{given.key}", session.view.cwd
+        given, session = request.read(_Question), await own_session(self._store, request.pid)
         question = Question(text=given.text, options=[Option(label=label[:500]) for label in given.options])
-        action = Action(id=key, tool="ask_user", input={"question": given.text}, questions=[question])
-        call, holder = await asyncio.to_thread(
-            lambda: (self._gate.assess(action, cwd, cwd), ProcessId.of(request.pid))
-        )
-        # The card goes with the turn of the process that asks.
-        pid = next((pid for pid in session.lifecycle.working if pid in family), 0)
-        with self._store.best_effort():
-            # The agent's own call to the bridge is in the conversation already.
-            session.mark_seen(key)
-            answer = self._gate.request(session, ApprovalRequest(key, call, "prompt", holder=holder, pid=pid))
-        for _ in range(POLL_SECONDS * 20 if answer is None else 0):
-            await asyncio.sleep(0.05)
-            with self._store.best_effort():
-                if answer := self._gate.collect(session, key):
-                    break
-        if answer is None:
+        key = f"ask:{session.id}:{given.key}"
+        asking = await questions.prepare(self._gate, question, key, session.view.cwd, request.pid)
+        try:
+            async with asyncio.timeout(POLL_SECONDS):
+                answer = await asking.answer(self._store, session)
+        except TimeoutError:
             return {"answer": None}
         if (approval := answer.approval) is None:
             raise PulseError(
@@ -120,8 +100,8 @@ class BridgeApi:
         return {"answer": f"The user gave no answer ({approval.card.status}). {approval.card.note}".strip()}
 
     async def _mail(self, request: Request) -> object:
-        given, sender = request.read(_Mail), await self._own_session(request)
-        recipient = self._store.get(given.to)
+        given, sender = request.read(_Mail), await own_session(self._store, request.pid)
+        recipient = short_ids.session(self._store, given.to)
         if recipient is sender:
             raise PulseError("invalid", "That is this session's own id")
         takes_mail = recipient.view.capabilities.message and recipient.agent != self._agents.program.name

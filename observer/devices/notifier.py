@@ -226,6 +226,15 @@ class Notifier:
         """For trouble with the machine, which is pushed even while the user is at the desk."""
         self._announce(self._message("needs_you", None, title, words, "warning"))
 
+    def tell(self, session: Session, words: str) -> None:
+        """For a script's notice. The user asked for it, so each is pushed at once, at the desk too."""
+        tag = f"{session.id}:{session.view.last_seq}"
+        self._announce(self._message("needs_you", session, "From your script", words, tag))
+
+    def count_recipients(self) -> int:
+        subscriptions = (device.subscription for device in self._keyring.keys.devices.values())
+        return sum(each.switches.needs_you for each in subscriptions if each) + bool(self.pusher.nudge_url)
+
     def _announce(self, message: Push) -> None:
         self._tasks.start(self._send(message, None, RETRY_PAUSES))
 

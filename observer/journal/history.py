@@ -6,6 +6,7 @@ import sqlite3
 import threading
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Literal
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -24,6 +25,7 @@ CHUNK_CHARACTERS = 60_000
 MAX_FILES = 1000
 MAX_EDITS = 200
 AUDIT_PAGE = 100
+STREAM_PAGE = 200
 MAX_NOTE = 500
 _EVENT: TypeAdapter[Event] = TypeAdapter(Event)
 
@@ -68,6 +70,24 @@ class History:
     def before(self, session: str, seq: int, limit: int) -> list[Event]:
         query = "SELECT seq, body FROM events WHERE session = ? AND seq < ? ORDER BY seq DESC LIMIT ?"
         return _page(self._db.execute(query, (session, seq, limit)))[::-1]
+
+    def last_position(self) -> int:
+        return int(self._db.execute("SELECT coalesce(max(rowid), 0) FROM events").fetchone()[0])
+
+    def since(self, position: int, only: str | None) -> list[tuple[int, str, Event | None]]:
+        """The next events of all sessions, each with its position. Those that are not wanted are None."""
+        query = """
+            SELECT rowid, session, seq, iif(coalesce(?, session) = session AND session NOT IN deleted, body, NULL)
+            FROM events WHERE rowid > ? ORDER BY rowid LIMIT ?
+        """
+        return [
+            (place, session, body and _page([(seq, body)])[0])
+            for place, session, seq, body in self._db.execute(query, (only, position, STREAM_PAGE))
+        ]
+
+    def ids(self, table: Literal["sessions", "cards"], start: str) -> list[str]:
+        query = f"SELECT id FROM {table} WHERE id >= ?1 AND id < ?1 || char(127) ORDER BY id LIMIT 10"
+        return [name for (name,) in self._db.execute(query, (start,))]
 
     def search(self, session: str, words: str) -> Found:
         hits = search(self._db, session, words)

@@ -54,6 +54,12 @@ _DROP_OLDEST_IMAGES = """
         WHERE total > ?
     )
 """
+# An event's rowid is its position in `GET /api/events`. It keeps up with the clock, in microseconds, because SQLite
+# would give out the numbers of deleted rows again.
+_ADD_EVENT = """
+    REPLACE INTO events (rowid, session, seq, type, body)
+    VALUES (max(?, (SELECT coalesce(max(rowid), 0) + 1 FROM events)), ?, ?, ?, ?)
+"""
 _KEY_COLUMNS = {"sessions": "id", "cards": "id", "preferences": "name"}
 
 # Statements to run, each under a key that names its row. A later one replaces an earlier one with the same key.
@@ -447,7 +453,7 @@ class Store:
         for event in session.new_events:
             changes.events.append((session, event))
             row: tuple[Any, ...] = (session.id, event.seq, event.type, event.model_dump_json())
-            writes["events", *row[:2]] = ("REPLACE INTO events VALUES (?, ?, ?, ?)", row)
+            writes["events", *row[:2]] = (_ADD_EVENT, (int(self.clock() * 1e6), *row))
             for touch in event.files if isinstance(event, ToolResult) else ():
                 row = (session.id, touch.path, event.seq, event.at, touch.operation)
                 writes["touches", *row[:3]] = ("REPLACE INTO touches VALUES (?, ?, ?, ?, ?)", row)

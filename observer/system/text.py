@@ -1,9 +1,12 @@
-"""Decoding, shortening and hashing the text that agents write."""
+"""Decoding, shortening, matching and hashing text."""
 
 import hashlib
 import json
 import re
+from collections.abc import Iterable
 from typing import Any
+
+from relay.protocol.errors import PulseError
 
 _SURROGATE = re.compile(rb"\\u[dD][89a-fA-F]")
 _ESCAPES = re.compile(r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][0-9A-Z])")
@@ -33,3 +36,11 @@ def content_hash(*parts: object) -> str:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def only_match(given: str, ids: Iterable[str]) -> str | None:
+    """The id that begins with `given`. Raises if several do."""
+    matches = sorted(name for name in ids if name.startswith(given))
+    if len(matches) > 1 and given not in matches:
+        raise PulseError("invalid", f"{given} could be any of {', '.join(matches[:10])}")
+    return next(iter(matches), None)

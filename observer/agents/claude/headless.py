@@ -192,6 +192,9 @@ class ClaudeCodec(Codec[Message]):
             with self._store.transaction():
                 self._live.apply()
 
+    def sent(self, message: InboxMessage) -> None:
+        self._live.take_prompt(message.text)
+
     def accepts_mid_turn(self, message: InboxMessage) -> bool:
         return not (message.text.startswith("/") or self._recorder.state.endings)
 
@@ -313,8 +316,7 @@ class ClaudeCodec(Codec[Message]):
         self.runner.send(_response(request.request_id, "success", response=output))
 
     def _delivered(self, key: str) -> None:
-        if leased := self._session.inbox.leased(key):
-            self._live.take_prompt(leased[0].text)
+        if self._session.inbox.leased(key):
             self._recorder.start_turn(0)
             if not self._recorder.state.awaits_copy:
                 self._session.record_delivery(key)

@@ -112,7 +112,9 @@ class LiveConfig:
             self._adopt("permission_mode", mode)
 
     def take_prompt(self, text: str) -> None:
-        self._state.command = text.split()[:2] if text.startswith(tuple(_COMMANDS)) else []
+        """As it is sent, since the transcript can tell of its delivery before the stream does."""
+        if text.startswith(tuple(_COMMANDS)):
+            self._state.command = text.split()[:2]
 
     def take_result(self, words: str) -> None:
         """Only its words tell whether a `/model` or an `/effort` worked."""

@@ -1,6 +1,7 @@
 """The model, mode and effort of a headless Claude Code change while it runs."""
 
 import json
+import signal
 
 from support.model import bash, say, use, write_plan
 from support.story import replies, turns_ended
@@ -139,3 +140,20 @@ async def test_a_project_cannot_make_the_default_a_mode_that_seldom_asks(laptop,
     await task.configure(permission_mode=None)
     await task.turn()
     assert task.view["permission_mode"] == "default"
+
+
+async def test_a_slash_command_counts_when_the_transcript_tells_of_it_first(laptop, model, phone):
+    task = await Task(laptop, model, phone).start("first", model="opus")
+    await task.ended()
+    [agent] = [each for each in laptop.processes("stream-json") if each.pid != task.pid]
+    agent.suspend()
+    await phone.command("send", session=task.id, text="/model haiku")
+    await until(lambda: not task.view["queue"][0]["editable"])
+    await laptop.kill("observer", signal.SIGSTOP)
+    agent.resume()
+    [transcript] = (laptop.home / ".claude" / "projects").glob("*/*.jsonl")
+    await until(lambda: "Set model to" in transcript.read_text())
+    await laptop.kill("observer")
+    await laptop.up()
+    await task.ended()
+    assert task.view["config"]["model"] == "haiku"
