@@ -1,6 +1,7 @@
 """Follows one session as it changes, for `pulse run`, `pulse wait` and `pulse log -f`."""
 
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlencode
@@ -18,6 +19,8 @@ from relay.protocol.errors import PulseError
 TIMED_OUT, INTERRUPTED = 124, 130
 # The observer writes something more often than this.
 SILENT_SECONDS = 120
+# A slash command may begin no turn at all.
+WAKE_SECONDS = 5
 
 
 def exit_status(outcome: str) -> int:
@@ -71,9 +74,22 @@ def outcome_of(view: dict[str, Any]) -> str | None:
     return None if is_under_way or has_more or (view["pause"] and view["pause"]["continues"]) else outcome
 
 
+def _is_waking(view: dict[str, Any]) -> bool:
+    """A desk session is idle for a moment between taking a message and beginning its turn."""
+    if view["state"] != "idle" or time.time() - view["updated_at"] > WAKE_SECONDS:
+        return False
+    latest = observer().command("history", session=view["id"], before=view["last_seq"] + 1, limit=1)["events"]
+    return any(event["type"] == "mail" and event["status"] == "delivered" for event in latest)
+
+
 def await_outcome(session: str, timeout: float | None) -> tuple[str, dict[str, Any]]:
-    views = (data for kind, data in Follower(session, None, timeout) if kind == "session")
-    return next((outcome, view) for view in views if (outcome := outcome_of(view)))
+    follower = Follower(session, None, timeout)
+    while True:
+        views = (data for kind, data in follower if kind == "session")
+        outcome, view = next((outcome, view) for view in views if (outcome := outcome_of(view)))
+        if not _is_waking(view):
+            return outcome, view
+        time.sleep(0.1)
 
 
 class Printer:
@@ -170,4 +186,4 @@ def follow_task(session: str, message: str, text: str, after: int, as_json: bool
 
 def result(outcome: str, view: dict[str, Any]) -> dict[str, Any]:
     about = {"session": view["id"], "outcome": outcome, "detail": view["detail"], "usage": view["usage"]}
-    return {"type": "result", **about, "reply": format_events.last_reply(view["id"])}
+    return {"type": "result", **about, "reply": format_events.last_reply(view)}

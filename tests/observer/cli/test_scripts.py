@@ -97,7 +97,7 @@ async def test_wait_and_a_followed_log_outlast_the_observer(laptop, model, phone
 
 
 async def test_a_wait_after_a_message_to_the_desk_covers_the_turn_that_it_starts(laptop, model):
-    model.script("second", bash("echo done"), say("The second."))
+    model.script("> second", bash("echo done"), say("The second."))
     async with Terminal(laptop, "claude") as desk:
         await desk.prompt("first")
         session = await until(lambda: [s["id"] for s in laptop.sessions() if s["last_task"]])
