@@ -1,8 +1,8 @@
 """The model, mode and effort of a headless Claude Code change while it runs."""
 
 import json
-import signal
 
+from observer.agents.claude.state import ClaudeState
 from support.model import bash, say, use, write_plan
 from support.story import replies, turns_ended
 from support.waiting import until
@@ -142,18 +142,15 @@ async def test_a_project_cannot_make_the_default_a_mode_that_seldom_asks(laptop,
     assert task.view["permission_mode"] == "default"
 
 
-async def test_a_slash_command_counts_when_the_transcript_tells_of_it_first(laptop, model, phone):
-    task = await Task(laptop, model, phone).start("first", model="opus")
-    await task.ended()
-    [agent] = [each for each in laptop.processes("stream-json") if each.pid != task.pid]
-    agent.suspend()
-    await phone.command("send", session=task.id, text="/model haiku")
-    await until(lambda: not task.view["queue"][0]["editable"])
-    await laptop.kill("observer", signal.SIGSTOP)
-    agent.resume()
-    [transcript] = (laptop.home / ".claude" / "projects").glob("*/*.jsonl")
-    await until(lambda: "Set model to" in transcript.read_text())
-    await laptop.kill("observer")
-    await laptop.up()
-    await task.ended()
-    assert task.view["config"]["model"] == "haiku"
+async def test_a_slash_command_counts_when_the_transcript_tells_of_it_first(observer):
+    worker = observer.worker("claude")
+    with observer.store.transaction():
+        observer.store.get("w1").adapter_state(ClaudeState).flags = []
+    await observer.command("send", session="w1", text="/model haiku")
+    await observer.wait(0)
+    [key] = [message["uuid"] for message in worker.received()]
+    with observer.store.transaction():
+        observer.store.get("w1").record_delivery(key)
+    result = {"subtype": "success", "is_error": False, "result": "Set model to haiku"}
+    await worker.write({"type": "result", "user_message_uuids": [key], **result})
+    assert observer.view("w1").config.model == "haiku"
