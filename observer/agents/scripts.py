@@ -5,7 +5,7 @@ import uuid
 
 from observer.agents.adapter import Adapter, Controller, ProcessSearch
 from observer.model import lifecycle as life
-from observer.model.session import Session
+from observer.model.session import SCRIPT, Session
 from relay.protocol.state import Capabilities, Config
 
 _LOCKED = dict.fromkeys(Config.model_fields, "A script only tells and asks.")
@@ -36,8 +36,7 @@ class ScriptController(Controller):
 
 
 class ScriptAdapter(Adapter[ScriptController]):
-    # With a capital, which no name in agents.toml can have.
-    name = "Script"
+    name = SCRIPT
     label = "Your scripts"
     starts_tasks = False
 

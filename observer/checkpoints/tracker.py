@@ -191,8 +191,9 @@ class Checkpoints:
                 )
 
     async def root_of(self, session: Session) -> str | None:
+        """A script's session has no project, so that running one opens no folder to a device."""
         await self.start()
-        if session.view.checkpoints.root is None:
+        if session.view.checkpoints.root is None and session.agent != SCRIPT:
             try:
                 root = await self.vault.run(partial(self.vault.root_of, session.view.cwd))
             except PulseError as error:

@@ -29,7 +29,9 @@ def ask(text: str, options: Sequence[str] = (), timeout: float | None = None) ->
     """Returns the user's answer. Raises TimeoutError after `timeout`, and PulseError if they gave none."""
     reply = Reconnector(timeout).request("/api/ask", _said(text) | {"options": options})
     if reply["answer"] is None:
-        raise PulseError("conflict", f"The question got no answer. It was {reply['reason']}")
+        raise PulseError("conflict", f"The question got no answer. It was {reply['note']}")
+    if reply["note"]:
+        click.echo(output.plain(f"A note came with the answer: {reply['note']}"), err=True)
     return str(reply["answer"])
 
 

@@ -7,7 +7,7 @@ from observer.approvals.gate import Gate
 from observer.commands.dispatch import Deferred, Sender
 from observer.commands.sessions import SessionCommands
 from observer.journal.store import Store
-from observer.model.session import Session
+from observer.model.session import SCRIPT, Session
 from relay.protocol import commands, results
 from relay.protocol.cards import Card
 from relay.protocol.errors import PulseError
@@ -27,7 +27,7 @@ class ControlCommands:
         card, session = approval.card, self._store.get(decision.session)
         if decision.stop and not decision.approve:
             self._stop.stop([session], sender.name, sender.device)
-        if decision.approve and decision.note.strip():
+        if decision.approve and decision.note.strip() and session.agent != SCRIPT:
             self._sessions.post_note(session, decision.note, sender)
 
         async def add_rules() -> Card:

@@ -63,6 +63,10 @@ class Route:
     path: str
     handler: Callable[[Request], Awaitable[object]]
     agents_may_call: bool = False
+    takes: type[BaseModel] | None = None
+    """What the handler reads from the request."""
+    is_public: bool = True
+    """False for what only Pulse's own programs call. It is left out of the OpenAPI description."""
 
 
 class WithEnvironment(BaseModel):

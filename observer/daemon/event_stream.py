@@ -127,7 +127,7 @@ class _Stream:
 class EventStreams:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.routes = [Route("GET", "/api/events", self._follow, agents_may_call=True)]
+        self.routes = [Route("GET", "/api/events", self._follow, agents_may_call=True, takes=Follow)]
 
     async def _follow(self, request: Request) -> web.StreamResponse:
         """Follows sessions, cards and events."""

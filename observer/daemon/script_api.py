@@ -43,16 +43,16 @@ class Ask(Notify):
 class Answered(Model):
     answer: str | None
     """Null if the user declined, or the card was withdrawn."""
-    reason: str
-    """Why there is no answer."""
+    note: str
+    """What the user wrote along with the answer, or why there is none."""
 
 
 class ScriptApi:
     def __init__(self, store: Store, gate: Gate, agents: Agents, notifier: Notifier) -> None:
         self._store, self._gate, self._agents, self._notifier = store, gate, agents, notifier
         self.routes = [
-            Route("POST", "/api/notify", self._notify, agents_may_call=True),
-            Route("POST", "/api/ask", self._ask, agents_may_call=True),
+            Route("POST", "/api/notify", self._notify, agents_may_call=True, takes=Notify),
+            Route("POST", "/api/ask", self._ask, agents_may_call=True, takes=Ask),
         ]
 
     async def _agents_session(self, request: Request) -> Session | None:
@@ -87,9 +87,9 @@ class ScriptApi:
         answer = await asking.answer(self._store, session)
         if (approval := answer.approval) is None:
             raise PulseError("conflict", answer.message)
-        if answer.action == "allow" and approval.verdict:
-            return Answered(answer=approval.verdict.answers[0], reason="")
         card = approval.card
-        return Answered(
-            answer=None, reason=f"{card.status} by {card.by}" + f": {card.note}" * bool(card.note)
-        )
+        if answer.action == "allow" and approval.verdict:
+            # A card with no note of the user's has the answer there.
+            chosen = approval.verdict.answers[0]
+            return Answered(answer=chosen, note="" if chosen.startswith(card.note) else card.note)
+        return Answered(answer=None, note=f"{card.status} by {card.by}" + f": {card.note}" * bool(card.note))

@@ -35,6 +35,8 @@ MAX_OPEN_CALLS = 200
 MAX_TASK_FILES = 100
 MAX_SAID = 600
 MAX_LAST_WORDS = 200
+# Stands as the agent of what the user's scripts tell and ask. No name in agents.toml can have a capital.
+SCRIPT = "Script"
 
 State = TypeVar("State", bound=BaseModel)
 

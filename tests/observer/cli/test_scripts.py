@@ -9,6 +9,7 @@ import pytest
 
 from observer.cli import follow, sessions
 from relay.protocol import state
+from relay.protocol.errors import PulseError
 from support.desk import Terminal
 from support.folders import only_copy
 from support.model import bash, say
@@ -112,9 +113,13 @@ async def test_a_script_asks_and_gets_the_answer(laptop, phone):
     await until(laptop.pending)
     refused = await laptop.pulse("approve", card["id"], "--answer", "maybe", check=False)
     assert "one of yes, not now" in refused.err
-    await laptop.pulse("approve", card["id"], "--answer", "not now")
+    await laptop.pulse("approve", card["id"], "--answer", "not now", "-m", "after lunch")
     assert ((await asking).code, (await asking).out) == (0, "not now\n")
-    await laptop.session_in("ended")
+    assert "after lunch" in (await asking).err
+    session = await laptop.session_in("ended")
+    (laptop.project / "private.txt").write_text("Not an agent's.")
+    with pytest.raises(PulseError):
+        await phone.command("read_file", session=session["id"], path="private.txt")
 
 
 async def test_a_question_that_gets_no_answer_fails_and_leaves_no_card(laptop, phone):
