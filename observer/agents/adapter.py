@@ -227,6 +227,7 @@ class Adapter(ABC, Generic[C]):
     starts_tasks: ClassVar[bool] = True
     gates_own_sessions = True
     """In a session that Pulse starts, every call passes the gate."""
+    reports_cost = True
 
     def __init__(
         self, store: Store, gate: Gate, workers: Workers, tasks: Tasks, paths: Paths, checkpoints: Checkpoints

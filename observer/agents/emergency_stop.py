@@ -56,7 +56,7 @@ class EmergencyStop:
 
         With `only_work`, a session in which nothing runs keeps its state and its agent. The stop holds there too.
         """
-        for session in sessions:
+        for session in self._with_asked(sessions):
             request = life.StopRequested(by, device, _finds(session, only_work))
             self._hit.discard(session)
             again = session.view.state == "stopping" and not session.lifecycle.resume_after_stop
@@ -68,9 +68,12 @@ class EmergencyStop:
                 session.apply(request, effects=False)
             self._store.after_commit(partial(self._start, session, again))
 
+    def _with_asked(self, sessions: Iterable[Session]) -> list[Session]:
+        return list(dict.fromkeys(each for one in sessions for each in (one, *self._store.asked_by(one))))
+
     async def wait(self, sessions: Collection[Session]) -> set[Session]:
         """Until their commands have ended. Returns the sessions that had any."""
-        if sweeps := [self._sweeps[session] for session in sessions if session in self._sweeps]:
+        if sweeps := [self._sweeps[each] for each in self._with_asked(sessions) if each in self._sweeps]:
             await asyncio.wait(sweeps)
         return {session for session in sessions if session in self._hit}
 

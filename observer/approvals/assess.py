@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from observer.approvals import describe, judge
+from observer.approvals import authority, describe, judge, offers
 from observer.approvals.rules import UserRule, restriction
 from observer.checkpoints.work import Work
 from observer.losses.disk import Files
@@ -43,8 +43,15 @@ def assess(action: Action, context: PathContext, rules: Sequence[UserRule], work
                 os.path.realpath(touch.path).startswith(inside) for touch in call.touches
             )
         rule = restriction(rules, call, context.cwd)
-        if work and not call.problem:
+        if call.ask:
+            allowing = next((each for each in rules if each.allows_ask(call.ask, context.project)), None)
+            if allowing and not rule:
+                call.allowed_by, call.lifted_to = f"the rule: {allowing.describe()}", "read-only"
+            call.offer = offers.for_ask(call.ask, context.project)
+        elif work and not call.problem:
             judge.judge(call, context, [] if rule else rules, work)
+        if call.rating.level == "read-only":
+            call.outside = authority.first_outside(call, context.project)
         if rule:
             call.rule = call.offer = call.passed = None
             call.user_rule = ("deny" if rule.action == "deny" else "wait", rule.describe())

@@ -7,7 +7,11 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, get_args
 
+from pydantic import ValidationError
+
 from observer import risk
+from observer.model import tool_names
+from observer.model.asks import ASK_TOOL, AskRequest
 from observer.model.calls import Action, Call, Change
 from observer.risk import PathContext, Rating
 from observer.risk.findings import Disk
@@ -20,6 +24,7 @@ MAX_PATH = 1024
 MAX_FILE_FLAGS = 20
 _KINDS: dict[str, ToolKind] = {"Agent": "agent", "Task": "agent", "WebFetch": "web", "WebSearch": "web"}
 _READ_ONLY = ("Agent", "Task", "WebSearch")
+_HARMLESS_IN_BRIDGE = ("read_inbox", "notify_user", "ask_user", "list_sessions", "ask_status", "cancel_ask")
 # Without its text or its files, one of these could do anything.
 _OPAQUE = ("Bash", "PowerShell", "Edit", "Write")
 
@@ -36,7 +41,7 @@ def describe(action: Action, context: PathContext, disk: Disk | None) -> Call:
     elif action.reads is not None:
         call = _read(action, action.reads, context)
     else:
-        call = _other(action)
+        call = _ask(action) or _other(action)
     elsewhere = [f"Runs in {context.cwd}"] * (action.command is not None and context.cwd != cwd)
     call.flags = [one_line(flag, 1000) for flag in (*action.flags, *call.flags, *elsewhere)]
     targets = ((touch.path, os.path.realpath(touch.path)) for touch in call.touches)
@@ -190,10 +195,32 @@ def _read(action: Action, given: str, context: PathContext) -> Call:
     return call
 
 
+def _ask(action: Action) -> Call | None:
+    """The agent's call to the bridge reads just like the bridge's request, so that one approval serves both."""
+    if ASK_TOOL not in (action.tool, tool_names.of_bridge(action.tool)):
+        return None
+    try:
+        ask = AskRequest.model_validate(action.input)
+    except ValidationError:
+        return None
+    rights = "may edit files in this folder" if ask.write else "may only read"
+    rating = Rating("changing" if ask.write else "read-only", f"Starts {ask.agent}, which {rights}")
+    summary = one_line(f"{ask.agent}: {ask.prompt}")
+    call = Call(action.id, action.tool, action.input, "agent", rating, summary, "plain", ask.prompt, ask=ask)
+    call.flags = [
+        f"Asks {ask.agent}{f' ({ask.model})' * bool(ask.model)}, for up to {ask.max_tokens:,} tokens"
+    ]
+    call.flags += [f"Gives it pull request {ask.pull_request}, read with gh"] * bool(ask.pull_request)
+    words = f"Asking {ask.agent}, which {rights}, in this session"
+    call.rule = Rule(id=content_hash(ASK_TOOL, ask.agent, ask.write), text=words)
+    return call
+
+
 def _other(action: Action) -> Call:
     tool = action.tool
+    is_harmless = action.harmless or tool_names.of_bridge(tool) in _HARMLESS_IN_BRIDGE
     rating = Rating("changing", f"Pulse cannot tell what {tool} changes")
-    if action.harmless or action.questions or tool in _READ_ONLY:
+    if is_harmless or action.questions or tool in _READ_ONLY:
         rating = Rating("read-only", "Changes nothing by itself")
     elif tool == "WebFetch":
         rating = Rating("changing", "Sends a request to a website")

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, get_args
 
+from observer.approvals import authority
 from observer.approvals.assess import assess, is_gated
 from observer.approvals.rules_file import RulesFile
 from observer.checkpoints.tracker import CANNOT_UNDO, Checkpoints
@@ -13,6 +14,7 @@ from observer.checkpoints.work import Work
 from observer.journal.store import Store
 from observer.model import lifecycle as life
 from observer.model.approval import DESK, PULSE, STOPPED, Approval, Verdict, WaitPolicy
+from observer.model.asks import ASK_TOOL
 from observer.model.calls import Action, Call
 from observer.model.private import Grant, remember
 from observer.model.session import Session
@@ -91,10 +93,12 @@ def _has_rule(session: Session, call: Call) -> bool:
     return call.rule is not None and any(rule.id == call.rule.id for rule in session.view.rules)
 
 
-def _refusal(session: Session, call: Call) -> tuple[str, str] | None:
+def _refusal(session: Session, call: Call, limit: authority.Limit | None) -> tuple[str, str] | None:
     """Who forbids the call, and what the model is told."""
     if call.problem:
         return PULSE, cannot_check(call.problem)
+    if limit and limit.action == "deny":
+        return "the limits of an asked agent", limit.reason
     if call.tool in session.view.config.deny_tools:
         return (
             "the session's list of denied tools",
@@ -115,6 +119,8 @@ def _auto_approval(session: Session, call: Call, level: GateLevel) -> str | None
         return None
     if call.rule and _has_rule(session, call):
         return f"the rule: {call.rule.text}"
+    if call.tool == ASK_TOOL:
+        return call.allowed_by
     if is_gated(call, level) or call.widens:
         return None
     if call.tool in config.allow_tools:
@@ -145,7 +151,11 @@ class Gate:
         self.presence = Presence(store)
 
     def level(self, session: Session) -> GateLevel:
-        return (session.view.config.gate or self._store.preferences.gate) if self.is_paired() else "off"
+        """An asked agent has its asker's, unless the user has set a stricter one for it."""
+        own, askers = session.view.config.gate, self._store.askers(session)
+        if askers:
+            own = max(own or "off", self.level(askers[0]), key=strictness)
+        return (own or self._store.preferences.gate) if self.is_paired() else "off"
 
     def work_of(self, session: Session) -> Work:
         return Work(partial(self._checkpoints.record_of, session))
@@ -168,9 +178,12 @@ class Gate:
             return self.collect(session, request.key)
         call, level = request.call, self.level(session)
         halt = STOPPED if session.lifecycle.is_stopped else session.budget_problem
-        refusal = _refusal(session, call)
+        limit = authority.limit(session, self._store.askers(session), call)
+        refusal = _refusal(session, call, limit)
+        if limit and not refusal:
+            call.rating = replace(call.rating, reason=f"{limit.reason}. {call.rating.reason}")
         must_wait = (call.user_rule and call.asks == "tool") or (
-            is_gated(call, level) and not _has_rule(session, call)
+            (limit or is_gated(call, level)) and not _has_rule(session, call)
         )
         if request.stage == "gate" and not (halt or refusal or must_wait):
             self._record_pass(session, request, level)
@@ -191,6 +204,11 @@ class Gate:
             opened.prompted |= request.stage == "prompt"
         if opened and call.asks == "tool" and call.grant in opened.grants:
             return Answer("allow", input=call.input)
+        # The agent's own call to the bridge may have had this card already. That approval starts one agent.
+        for own in session.private.calls.values() if call.tool == ASK_TOOL else ():
+            if call.grant in own.grants:
+                own.grants = []
+                return Answer("allow", input=call.input)
         if call.asks == "tool" and (grant := session.private.grants.pop(call.repeat_key, None)):
             self._record_ruling(session, request, Verdict(approve=True), grant.by, grant)
             if opened:

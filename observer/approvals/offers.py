@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from observer.approvals.rules import UserRule
+from observer.model.asks import AskRequest
 from observer.model.calls import Call
 from observer.risk import paths, system
 from observer.risk.effects import ForcePush
@@ -52,6 +53,14 @@ def offer(call: Call, held: Sequence[Point], project: str) -> RuleOffer | None:
     rules = list(found.values())
     if len(rules) > MAX_OFFERED or any(len(each.as_toml()) > MAX_RULE for each in rules):
         return None
+    return _as_offer(rules, project)
+
+
+def for_ask(ask: AskRequest, project: str) -> RuleOffer:
+    return _as_offer([UserRule(action="allow", agent=ask.agent, write=ask.write)], project)
+
+
+def _as_offer(rules: Sequence[UserRule], project: str) -> RuleOffer:
     in_folder = [rule.model_copy(update={"folder": rule.folder or project}) for rule in rules]
     everywhere = [rule.model_copy(update={"folder": None}) for rule in rules]
     texts = ["\n".join(dict.fromkeys(rule.as_toml() for rule in some)) for some in (in_folder, everywhere)]

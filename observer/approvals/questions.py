@@ -16,9 +16,14 @@ from relay.protocol.cards import Question
 async def prepare(gate: Gate, question: Question, key: str, cwd: str, pid: int) -> "Asking":
     """`key` is the same when the caller asks again, as it does after a restart. The card goes when `pid` does."""
     action = Action(id=key, tool="ask_user", input={"question": question.text}, questions=[question])
+    return await prepare_action(gate, action, cwd, pid)
 
+
+async def prepare_action(gate: Gate, action: Action, cwd: str, pid: int) -> "Asking":
     def read() -> Asking:
-        request = ApprovalRequest(key, gate.assess(action, cwd, cwd), "prompt", holder=ProcessId.of(pid))
+        request = ApprovalRequest(
+            action.id, gate.assess(action, cwd, cwd), "prompt", holder=ProcessId.of(pid)
+        )
         return Asking(gate, request, [process.pid for process in processes.ancestors(pid)])
 
     return await asyncio.to_thread(read)
@@ -28,7 +33,7 @@ class Asking:
     def __init__(self, gate: Gate, request: ApprovalRequest, family: list[int]) -> None:
         self._gate, self._request, self._family = gate, request, family
 
-    async def answer(self, store: Store, session: Session) -> Answer:
+    async def answer(self, store: Store, session: Session, is_scripted: bool = False) -> Answer:
         """Opens the card, before its first `await`, and waits for it to end."""
         key = self._request.key
         # The card goes with the turn of the process that asks.
@@ -37,7 +42,7 @@ class Asking:
             with store.best_effort():
                 # An agent's own call is in the conversation already.
                 session.mark_seen(key)
-                answer = self._gate.request(session, replace(self._request, pid=pid))
+                answer = self._gate.request(session, replace(self._request, pid=pid, is_scripted=is_scripted))
             while answer is None:
                 await changed.wait()
                 changed.clear()

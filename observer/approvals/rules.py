@@ -12,6 +12,7 @@ from typing import Literal
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from observer.checkpoints.project import is_within
+from observer.model.asks import ASK_TOOL, AskRequest
 from observer.model.calls import Call
 from observer.risk.effects import FileEffect
 from observer.risk.findings import Part, Step
@@ -32,6 +33,10 @@ class UserRule(BaseModel):
     command: str | None = Field(default=None, pattern=r"\S")
     path: str | None = Field(default=None, pattern=r"\S")
     tool: str | None = Field(default=None, pattern=r"\S")
+    agent: str | None = Field(default=None, pattern=r"\S")
+    """The agent that a session asks."""
+    write: bool = False
+    """The asked agent may edit."""
     folder: str | None = None
     exact: bool = False
     """Nothing is a pattern, the command has no further arguments, and it runs in `folder` itself."""
@@ -41,8 +46,12 @@ class UserRule(BaseModel):
 
     @model_validator(mode="after")
     def _is_complete(self) -> "UserRule":
-        if not (self.command or self.path or self.tool):
-            raise ValueError("it needs a command, a path or a tool")
+        if not (self.command or self.path or self.tool or self.agent):
+            raise ValueError("it needs a command, a path, a tool or an agent")
+        if self.agent and (self.command or self.path or self.tool):
+            raise ValueError("a rule for an agent takes no command, path or tool")
+        if self.write and not self.agent:
+            raise ValueError("only a rule for an agent takes `write`")
         if self.folder is not None and not re.fullmatch(r"(/|~/|~$)[^\0]*", self.folder):
             raise ValueError("its folder must start with / or ~/")
         if (self.exact or self.runs) and self.action != "allow":
@@ -63,6 +72,9 @@ class UserRule(BaseModel):
 
     def subject(self) -> str:
         named = ", ".join(f"`{part}`" for part in (self.tool, self.command, self.path) if part)
+        if self.agent:
+            rights = " with write access" if self.write else " read-only" * (self.action == "allow")
+            named = f"asking `{self.agent}`{rights}"
         runs = f", where it runs {', '.join(f'`{part}`' for part in self.runs)}" if self.runs else ""
         return "exactly " * self.exact + named + (f" in {self.folder}" if self.folder else "") + runs
 
@@ -80,12 +92,22 @@ class UserRule(BaseModel):
     def covers(self, call: Call, programs: Sequence[Sequence[str]], cwd: str) -> bool:
         return (
             (self.tool is None or fnmatchcase(call.tool, self.tool))
+            and (
+                self.agent is None
+                or bool(call.ask and fnmatchcase(call.ask.agent, self.agent) and call.ask.write >= self.write)
+            )
             and (self.command is None or any(_runs(self.command.split(), argv) for argv in programs))
             and (self.path is None or _reaches(self.path, call))
             and (self.folder is None or _acts_in(_real(self.folder), call, cwd))
         )
 
     # `allow`
+
+    def allows_ask(self, ask: AskRequest, project: str) -> bool:
+        """A pattern for tools does not reach this far."""
+        is_for_any = self.tool == ASK_TOOL and not (self.command or self.path)
+        is_named = is_for_any or fnmatchcase(ask.agent, self.agent or "")
+        return self.action == "allow" and is_named and self.write >= ask.write and self._is_in_folder(project)
 
     def lifts(
         self,
@@ -97,7 +119,7 @@ class UserRule(BaseModel):
         paths: Sequence[str],
     ) -> bool:
         """For one thing that `part` does. `paths` are the files that it takes, and `steps` those of the whole call."""
-        if self.action != "allow" or not (self.tool is None or fnmatchcase(tool, self.tool)):
+        if self.action != "allow" or self.agent or not (self.tool is None or fnmatchcase(tool, self.tool)):
             return False
         if self.path is not None and not (paths and all(self._holds(path, project) for path in paths)):
             return False

@@ -3,6 +3,7 @@
 from functools import partial
 
 from observer.agents.registry import Agents
+from observer.commands.asks import Asks
 from observer.commands.dispatch import Deferred, Sender
 from observer.journal.store import Store
 from observer.model import task
@@ -14,7 +15,8 @@ from relay.protocol.errors import PulseError
 
 
 class JobCommands:
-    def __init__(self, store: Store, agents: Agents) -> None:
+    def __init__(self, store: Store, agents: Agents, asks: Asks) -> None:
+        self._asks = asks
         self._store = store
         self._agents = agents
 
@@ -26,6 +28,9 @@ class JobCommands:
 
     async def read(self, command: commands.ReadJob, _: Sender) -> results.JobOutput:
         session, found = self._find(command)
+        if found.job.kind == "agent":
+            asked = self._store.get(found.job.id).view
+            return results.JobOutput(text=asked.last_words, written_at=asked.updated_at)
         return await self._agents.controller(session).read_job(found)
 
     def stop(self, command: commands.StopJob, sender: Sender) -> Deferred:
@@ -37,6 +42,11 @@ class JobCommands:
         return Deferred(partial(self._stop, session, found, sender))
 
     async def _stop(self, session: Session, found: TrackedJob, sender: Sender) -> results.Done:
+        if found.job.kind == "agent":
+            # Its job ends with its result, which tells the session what happened.
+            with self._store.best_effort():
+                self._asks.cancel(self._store.get(found.job.id), sender.name, sender.device)
+            return results.Done()
         await self._agents.controller(session).stop_job(found)
         with self._store.best_effort():
             task.stop_job(session, found.job.id)

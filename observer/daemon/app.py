@@ -26,6 +26,7 @@ from observer.approvals.rules_file import RulesFile
 from observer.checkpoints.tracker import Checkpoints
 from observer.checkpoints.vault import Vault
 from observer.commands import registry, short_ids
+from observer.commands.asks import Asks
 from observer.commands.changes import ChangeCommands
 from observer.commands.control import ControlCommands
 from observer.commands.devices import DeviceCommands, UploadCommands, status_of
@@ -47,6 +48,7 @@ from observer.commands.terminals import TerminalCommands
 from observer.commands.undo import UndoCommands
 from observer.daemon import machine
 from observer.daemon.api import Api, Request, Route, WithEnvironment
+from observer.daemon.ask_api import AskApi
 from observer.daemon.bridge_api import BridgeApi
 from observer.daemon.command_watch import CommandWatch
 from observer.daemon.event_stream import EventStreams
@@ -135,11 +137,12 @@ class Observer:
         )
         diffs, own_files = RecentDiffs(clock), OwnFiles(paths, self._secrets)
         follow_ups, changes = FollowUps(store, sessions), ChangeCommands(store, checkpoints, diffs, own_files)
+        asks = Asks(store, agents, workers, stop)
         specs = registry.build(
             ControlCommands(store, gate, stop, sessions),
             sessions,
             follow_ups,
-            JobCommands(store, agents),
+            JobCommands(store, agents, asks),
             groups,
             terminals,
             self._handovers,
@@ -181,6 +184,7 @@ class Observer:
             checkpoints.review,
             groups.enforce_budgets,
             follow_ups.send_due,
+            asks.review,
             notifier.review,
         )
         periodic = (status.refresh, status.check_gate, hook_files.update, self._finish_switching_off)
@@ -199,6 +203,7 @@ class Observer:
             [
                 *self._routes(),
                 *BridgeApi(store, gate, agents).routes,
+                *AskApi(store, gate, asks, tasks).routes,
                 *ScriptApi(store, gate, agents, notifier).routes,
                 *EventStreams(store).routes,
             ],

@@ -11,7 +11,7 @@ from observer.approvals.gate import Gate
 from observer.commands import short_ids
 from observer.daemon.api import Request, Route, is_agents_process, own_session
 from observer.journal.store import Store
-from observer.model.inbox import InboxMessage, Lease, as_note
+from observer.model.inbox import InboxMessage, Lease, as_note, name_of
 from observer.model.session import INLINE, Session
 from relay.protocol.cards import Option, Question
 from relay.protocol.commands import MAX_MESSAGE
@@ -107,7 +107,7 @@ class BridgeApi:
         takes_mail = recipient.view.capabilities.message and recipient.agent != self._agents.program.name
         if not (recipient.lifecycle.live and takes_mail):
             raise PulseError("conflict", "That session is not running an agent that can take mail")
-        name = f"{sender.agent} session {sender.id[:8]}"
+        name = name_of(sender.view)
         with self._store.transaction():
             recipient.inbox.post(
                 InboxMessage(id=secrets.token_hex(12), sender=name, from_user=False, text=given.text)

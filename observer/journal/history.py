@@ -89,6 +89,21 @@ class History:
         query = f"SELECT id FROM {table} WHERE id >= ?1 AND id < ?1 || char(127) ORDER BY id LIMIT 10"
         return [name for (name,) in self._db.execute(query, (start,))]
 
+    def last_reply(self, session: str) -> str:
+        """All that the agent itself has said last, with no call or message in between."""
+        query = """
+            SELECT type, body FROM events WHERE session = ? AND type IN ('text', 'tool_call', 'mail')
+            AND json_extract(body, '$.subagent') IS NULL ORDER BY seq DESC
+        """
+        replies: dict[str, list[str]] = {}
+        for kind, body in self._db.execute(query, (session,)).fetchall():
+            if kind == "text":
+                event = json.loads(body)
+                replies.setdefault(event["id"], []).append(event["text"])
+            elif replies:
+                break
+        return "\n\n".join("".join(reversed(pieces)) for pieces in reversed(replies.values()))
+
     def search(self, session: str, words: str) -> Found:
         hits = search(self._db, session, words)
         events = _page((hit.seq, hit.body) for hit in hits)

@@ -266,11 +266,22 @@ class Store:
     def members(self, group_id: str) -> list[Session]:
         return [session for name in self.group(group_id).sessions if (session := self.find(name))]
 
-    def is_spent(self, group_id: str) -> bool:
+    def budget_left(self, group_id: str) -> float | None:
         budget = self.group(group_id).max_budget_usd
-        return (
-            budget is not None and sum(each.view.usage.cost_usd for each in self.members(group_id)) >= budget
-        )
+        return None if budget is None else budget - sum(each.spent_usd for each in self.members(group_id))
+
+    def is_spent(self, group_id: str) -> bool:
+        return (left := self.budget_left(group_id)) is not None and left <= 0
+
+    def askers(self, session: Session) -> list[Session]:
+        """The session that asked this one, the one that asked that, and so on."""
+        asker = self.find(session.view.parent) if session.view.parent else None
+        return [asker, *self.askers(asker)] if asker else []
+
+    def asked_by(self, session: Session) -> list[Session]:
+        """The sessions that it has asked and that have yet to end, with those that they have asked."""
+        own = [each for each in self.loaded() if each.has_open_ask and each.view.parent == session.id]
+        return [each for asked in own for each in (asked, *self.asked_by(asked))]
 
     def reply_to(self, command: str) -> str | None:
         if unsaved := self._unsaved.get(("commands", command)):

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from observer.model.asks import AskRequest
 from observer.risk import Level, Rating
 from observer.system.text import content_hash
 from relay.protocol.base import Model
@@ -85,6 +86,12 @@ class Call:
     unsandboxed: bool = False
     edits_project: bool = False
     """Every file that it edits is inside the session's folder, with links followed."""
+    outside: str = ""
+    """For one that only reads: the first path that it names outside the session's folder."""
+    ask: AskRequest | None = None
+    """Set if it asks another agent."""
+    allowed_by: str | None = None
+    """For an ask: the rule in rules.toml that allows it, in words."""
     user_rule: tuple[Literal["wait", "deny"], str] | None = None
     """The rule in rules.toml that covers it: the action, and the rule in words."""
     stakes: list[Stake] = field(default_factory=list)
@@ -105,6 +112,9 @@ class Call:
     @property
     def grant(self) -> str:
         """Names what an approval of this call gives. A later request about the call is covered if it is equal."""
+        if self.ask:
+            # It comes twice: as the agent's call to the bridge, and then from the bridge.
+            return content_hash(self.ask.model_dump())
         return content_hash(self.fingerprint, self.widens and self.flags)
 
     @property

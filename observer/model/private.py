@@ -4,6 +4,7 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel
 
+from observer.model.asks import Ask, OwnEdits, Snapshot
 from observer.model.inbox import InboxMessage
 from observer.system.processes import ProcessId
 from relay.protocol import events
@@ -143,7 +144,15 @@ class Private(BaseModel):
     resumed_in: ProcessId | None = None
     """The agent's own terminal program, which `pulse resume` has become."""
     spent_before: float = 0
-    """What the session that it continues had spent. The budget covers both."""
+    """What the session that it continues, and the agents that it asked, have spent. The budget covers them all."""
+    ask: Ask | None = None
+    """Set if another session asked this one."""
+    ask_times: list[float] = []
+    """When it, or an agent that it asked, last asked others."""
+    snapshots: dict[str, Snapshot] = {}
+    """By the number of their pull request."""
+    own_edits: OwnEdits = "asked"
+    """For an agent that has no permission modes."""
     limitation: str = ""
     """What Pulse cannot enforce here."""
     tools_used: list[str] = []

@@ -107,9 +107,13 @@ class Session:
     @property
     def is_current(self) -> bool:
         """A current session stays listed, and is never pruned."""
-        return (
-            self._lifecycle.live or self._view.group is not None or self.has_plans or bool(self._view.expired)
-        )
+        is_awaited = self.has_plans or self.has_open_ask or bool(self._view.expired)
+        return self._lifecycle.live or self._view.group is not None or is_awaited
+
+    @property
+    def has_open_ask(self) -> bool:
+        """Another session has asked it, and has yet to get the result."""
+        return self._private.ask is not None and self._private.ask.outcome is None
 
     @property
     def has_plans(self) -> bool:
@@ -140,14 +144,16 @@ class Session:
         return any(self.lifecycle.may_wake(message.from_user) for message in self.inbox.waiting())
 
     @property
+    def spent_usd(self) -> float:
+        """All that its budget covers."""
+        return self._private.spent_before + self._view.usage.cost_usd
+
+    @property
     def budget_problem(self) -> str:
-        budget = self.view.config.max_budget_usd
-        spent = budget is not None and self.private.spent_before + self.view.usage.cost_usd >= budget
-        return (
-            f"The session has reached its budget of ${budget:.{2 if budget >= 0.01 else 4}f}."
-            if budget and spent
-            else ""
-        )
+        budget, ask = self.view.config.max_budget_usd, self.private.ask
+        if budget and self.spent_usd >= budget:
+            return f"The session has reached its budget of ${budget:.{2 if budget >= 0.01 else 4}f}."
+        return ask.overrun(self.view.usage) if ask and self.has_open_ask else ""
 
     def adapter_state(self, kind: type[State]) -> State:
         """What the agent's adapter keeps about this session. It is saved with the session."""

@@ -38,6 +38,14 @@ _SYNONYMS = {
 # An MCP server's tools are not known until they are called, so only the form of such a name can be checked.
 _MCP_FORMS = {"opencode": ("SERVER_TOOL", re.compile(r"(?!mcp__).+_.+"))}
 _MCP_FORM = ("mcp__SERVER__TOOL", re.compile(r"mcp__.+__.+"))
+# Pulse's own MCP server, as Claude Code and Codex, or OpenCode, name its tools.
+_BRIDGE = re.compile(r"mcp__pulse(?:[-_]remote)?__(.+)|pulse(?:-remote)?_(.+)")
+
+
+def of_bridge(tool: str) -> str | None:
+    """The bridge's own name for the tool, if it is one of its."""
+    found = _BRIDGE.fullmatch(tool)
+    return found and (found[1] or found[2])
 
 
 def offered(agent: str, used: Sequence[str]) -> list[str]:

@@ -56,13 +56,14 @@ class Rule(Model):
     text: str
 
 
+MODEL_NAME = r"^[A-Za-z0-9][^\s]{0,199}$"
 Effort = Literal["low", "medium", "high", "xhigh", "max"]
 
 
 class Config(Model):
     """Null means the agent's or the machine's default."""
 
-    model: str | None = Field(default=None, pattern=r"^[A-Za-z0-9][^\s]{0,199}$")
+    model: str | None = Field(default=None, pattern=MODEL_NAME)
     permission_mode: str | None = Field(default=None, pattern=r"^[A-Za-z]{1,40}$")
     effort: Effort | None = None
     max_turns: int | None = Field(default=None, ge=1, le=100_000)
@@ -108,9 +109,10 @@ class Job(Model):
     """Work that goes on between turns."""
 
     id: Id
-    kind: Literal["command", "schedule", "other"]
+    kind: Literal["command", "schedule", "agent", "other"]
+    """An `agent` is one that this session has asked. The job has the id of that agent's session."""
     text: str
-    """The command, or the prompt that a schedule submits."""
+    """The command, or the prompt of a schedule or an asked agent."""
     description: str = ""
     """The agent's own, or a schedule's cron expression."""
     started_at: float = 0
@@ -230,6 +232,8 @@ class Session(Model):
     seen_seq: int = 0
     """How far the user had looked, on a device or at the desk."""
     group: str | None = None
+    parent: Id | None = None
+    """The session that asked this one, and gets its answer."""
     successor: Id | None = None
     """The session that its terminal went on to, after `/clear`."""
     last_words: str = ""

@@ -14,7 +14,7 @@ from typing import Literal, get_args
 
 from observer.agents import forms
 from observer.agents.adapter import Controller, Update
-from observer.agents.claude import forks, jobs, live_config, login, modes, stream, transcript
+from observer.agents.claude import asked, forks, jobs, live_config, login, modes, stream, transcript
 from observer.agents.claude.payloads import (
     GATE_EVENTS,
     Output,
@@ -160,6 +160,8 @@ class ClaudeCodec(Codec[Message]):
         self._launch_environment = await self.environment()
         argv = await self.resume_command(self._launch_environment)
         argv += forks.stop_at(forks.due_rewind(self._session))
+        if self._session.private.ask:
+            argv += await asyncio.to_thread(asked.flags, self._session.view.cwd)
         self._launch_config = self._session.view.config.model_copy()
         hooks = {
             event: [

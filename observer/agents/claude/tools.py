@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +23,6 @@ _HARMLESS = """
     ReadNotifications ReportFindings StructuredOutput SubagentHandback TaskCreate TaskGet TaskList TaskOutput
     TaskUpdate TodoWrite ToolSearch
 """.split()  # noqa: SIM905
-_BRIDGE = re.compile(r"mcp__pulse(-remote)?__(read_inbox|notify_user|ask_user|list_sessions)")
 _FLAGS = {
     "run_in_background": "Runs in the background",
     "dangerouslyDisableSandbox": "Runs outside the sandbox",
@@ -48,9 +46,7 @@ _QUESTIONS = TypeAdapter(list[_Question])
 
 def action_of(call_id: str, tool: str, given: dict[str, Any], cwd: str, *, past: bool = False) -> Action:
     """Reads the file of an edit. A `past` call has already run, so the disk no longer shows what it found."""
-    action = Action(
-        id=call_id, tool=tool, input=given, harmless=tool in _HARMLESS or bool(_BRIDGE.fullmatch(tool))
-    )
+    action = Action(id=call_id, tool=tool, input=given, harmless=tool in _HARMLESS)
 
     def predict(
         path: str, asked: tuple[str, str], write: Callable[..., Change], *more: object

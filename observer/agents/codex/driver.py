@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from observer import VERSION
-from observer.agents.codex import limits, messages, requests, rpc
+from observer.agents.codex import limits, messages, requests, rpc, thread_config
 from observer.agents.codex.hook_server import HookServer
 from observer.agents.codex.messages import Item, Page, ThreadReply, ToolItem, TurnMessage, parse_item
 from observer.agents.codex.open_requests import OpenRequests
@@ -67,12 +67,16 @@ class Codex(driver.Driver):
             opened = await self._join(self.session_id)
             await self._catch_up(opened)
         else:
-            config = await self._hooks.trust(self._rpc)
+            config = await self._hooks.trust(self._rpc) | await thread_config.additions(
+                self.config, self._rpc
+            )
             if self.session_id:
                 opened = await self._resume(self.session_id, config=config)
             else:
                 # The folder is the server's own. Naming it would mark it trusted in the user's configuration.
                 opened = await self._rpc.fetch(ThreadReply, "thread/start", config=config)
+            if self.config.asked == "to_read" and opened.sandbox != "readOnly":
+                raise PulseError("forbidden", "Codex's configuration does not allow its read-only sandbox.")
             with contextlib.suppress(ErrorReply), skip_unreadable():
                 models = [
                     Choice(
@@ -91,6 +95,7 @@ class Codex(driver.Driver):
                 running=self.session_id in self._turns,
                 model=opened.model,
                 models=models,
+                own_edits=opened.own_edits(),
                 service_pid=self._rpc.service_pid,
                 last_turn=next(iter(ended), None),
             )
@@ -340,7 +345,7 @@ class Codex(driver.Driver):
     def _ask(self, key: str, action: Action, thread: str, at_gate: bool) -> None:
         action = action.model_copy(update={"subagent": self.subagent_id(thread)})
         sandbox = self._sandboxes.get(thread) or self._sandboxes.get(self.session_id)
-        if sandbox != _NO_SANDBOX and action.tool in ("Bash", "Edit"):
+        if sandbox != _NO_SANDBOX and action.tool in ("Bash", "Edit") and not self.config.asked:
             action.flags, action.unsandboxed = [*action.flags, MAY_LEAVE_SANDBOX], True
         self.emit(protocol.ApprovalRequested(key=key, action=action, at_gate=at_gate))
 

@@ -13,6 +13,7 @@ from observer.agents import edits, hunks, patches
 from observer.agents.codex import writes
 from observer.agents.drivers.child import Payload, at, parse
 from observer.agents.drivers.protocol import ToolCallFinished
+from observer.model.asks import OwnEdits
 from observer.model.calls import Action, Change
 from observer.model.images import MAX_IMAGE_BYTES
 from observer.system import file_state
@@ -84,7 +85,17 @@ class ThreadReply(Payload):
     thread: Thread
     model: str | None = None
     sandbox: str | None = at("sandbox.type", None)
+    approval_policy: object = None
     turns: list[Turn] = at("initialTurnsPage.data", [])
+
+    def own_edits(self) -> OwnEdits:
+        if self.sandbox not in ("workspaceWrite", "dangerFullAccess"):
+            return "never"
+        return "asked" if self.approval_policy == "untrusted" else "free"
+
+
+class Settings(Payload):
+    mcp_servers: dict[str, object] = at("config.mcp_servers", {})
 
 
 class TurnMessage(Payload):

@@ -22,7 +22,7 @@ from observer.agents.runner import HeadlessRunner
 from observer.model import lifecycle as life
 from observer.model.private import TrackedJob
 from observer.model.session import Session
-from observer.system import processes
+from observer.system import processes, spawn
 from observer.system.processes import ProcessId
 from observer.workers.manager import find_program
 from observer.workers.terminal import TerminalRequest
@@ -41,6 +41,7 @@ class DriverController(Controller):
     def __init__(self, adapter: "DriverAdapter", session: Session) -> None:
         super().__init__(adapter, session)
         self._drivers = adapter
+        self._bridge = spawn.command("mcp_bridge.front", str(self.paths.state))
         self.codec = DriverCodec(self, adapter.profile, self._worker_config)
         self._worker = HeadlessRunner(self, self.codec)
         self.service = ServiceRunner(self, self.codec, lambda: self._for_session(adapter.service_config()))
@@ -55,7 +56,9 @@ class DriverController(Controller):
 
     async def _worker_config(self) -> protocol.DriverConfig:
         config = await asyncio.to_thread(self._drivers.own_config, self.workers.environment_of(self.session))
-        config.env[protocol.SESSION_VARIABLE] = self.session.id
+        config.env[protocol.SESSION_VARIABLE], config.bridge = self.session.id, self._bridge
+        if ask := self.session.private.ask:
+            config.asked = "to_write" if ask.write else "to_read"
         return self._for_session(config)
 
     async def poll(self) -> None:
@@ -139,8 +142,11 @@ class DriverController(Controller):
             return named or variables.get(protocol.SESSION_VARIABLE) == session.id
 
         def is_machinery(process: psutil.Process, host: psutil.Process) -> bool:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError, psutil.Error):
                 if os.getpgid(process.pid) == os.getpgid(host.pid):
+                    return True
+                # An MCP server leads a group of its own, which the tools' process joins.
+                if processes.arguments(psutil.Process(os.getpgid(process.pid)))[1:] == self._bridge[1:]:
                     return True
             helper = profile.protected_helper
             return helper is not None and any(helper in word for word in processes.arguments(process))
@@ -161,7 +167,7 @@ class DriverController(Controller):
 class DriverAdapter(Adapter[DriverController]):
     def configure(self, profile: Profile) -> "DriverAdapter":
         self.name, self.label, self.profile = profile.name, profile.label, profile
-        self.gates_own_sessions = profile.gated
+        self.gates_own_sessions, self.reports_cost = profile.gated, profile.reports_cost
         self.watcher = ServiceWatcher(self.service_config, self._found)
         self._past: list[PastSession] = []
         self._listed_at = -float("inf")

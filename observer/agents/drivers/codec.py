@@ -353,7 +353,7 @@ class DriverCodec(Codec[protocol.AgentEvent]):
         session, view = self._session, self._session.view
         self.state.agent_session_id = opened.agent_session_id
         view.model = view.config.model or (opened.model and one_line(opened.model)) or view.model
-        view.capabilities.images = opened.images
+        view.capabilities.images, session.private.own_edits = opened.images, opened.own_edits
         if not self._is_shared:
             view.capabilities.models = opened.models[:MAX_LISTED]
             return

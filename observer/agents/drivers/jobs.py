@@ -28,7 +28,7 @@ class Jobs:
 
     def take_list(self, listed: protocol.JobsListed) -> None:
         session, running = self._session, {each.id for each in listed.jobs}
-        ended = [job.id for job in session.view.jobs if job.id not in running]
+        ended = [job.id for job in session.view.jobs if job.id not in running and job.kind != "agent"]
         for name in ended:
             task.end_job(session, name)
         for each in listed.jobs:

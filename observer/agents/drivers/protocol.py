@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import ConfigDict, Field, TypeAdapter
 
+from observer.model.asks import OwnEdits
 from observer.model.calls import Action
 from relay.protocol.base import Model
 from relay.protocol.results import JobOutput, PastSession
@@ -11,6 +12,10 @@ from relay.protocol.state import Choice, Todo, Tokens
 
 # Set to the session's id for every agent that Pulse starts, and so inherited by its commands.
 SESSION_VARIABLE = "PULSE_SESSION"
+# For Pulse's MCP server. The second is for a user who already has a server called `pulse`.
+BRIDGE_NAMES = ("pulse", "pulse-remote")
+# Some of its tools wait for a person.
+BRIDGE_SECONDS = 7 * 24 * 3600
 
 
 class Message(Model):
@@ -32,6 +37,10 @@ class DriverConfig(Message):
     cwd: str = "/"
     agent_session_id: str | None = Field(default=None, alias="native")
     """The agent's own id for the session. None starts a new one."""
+    bridge: list[str] = []
+    """The command that starts Pulse's MCP server."""
+    asked: Literal["to_read", "to_write"] | None = None
+    """Set if another agent has asked this one."""
 
 
 class Prompt(Message):
@@ -101,6 +110,7 @@ class Opened(Message):
     model: str | None = None
     models: list[Choice] = []
     images: bool = True
+    own_edits: OwnEdits = "asked"
     service_pid: int | None = None
     last_turn: TurnEnded | None = None
     """In a shared service: how the latest turn ended, which Pulse may have missed."""

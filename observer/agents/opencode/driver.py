@@ -53,10 +53,15 @@ class OpenCode(driver.Driver):
         if self.session_id:
             session = await self._get(SessionInfo, f"session/{self.session_id}")
         else:
-            created = await self._call("POST", "session", {"location": {"directory": self._cwd}})
+            # What `execute` runs can fetch any address, and never asks.
+            rules = {"permissions": [{"action": "execute", "resource": "*", "effect": "deny"}]}
+            new = {"location": {"directory": self._cwd}, **(rules if self.config.asked else {})}
+            created = await self._call("POST", "session", new)
             session = parse(SessionInfo, created, "session")
         self.session_id, self._cwd = session.id, session.directory
         await (self._catch_up() if self.shared else self._check_gate())
+        if self.config.bridge:
+            await self._server.add_bridge(self.config.bridge, self._cwd)
         await self._jobs.catch_up(self._cwd)
         self._report_jobs()
         models = await self._get(list[ModelInfo], "model", directory=self._cwd)

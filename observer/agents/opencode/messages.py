@@ -67,6 +67,10 @@ class Plugin(Payload):
     status: str = at("state.status")
 
 
+class McpServer(Payload):
+    name: str
+
+
 class ModelInfo(Payload):
     id: str
     provider_id: str

@@ -17,7 +17,8 @@ import psutil
 from observer.agents.drivers import child
 from observer.agents.drivers.child import REQUEST_SECONDS, AgentExited, ErrorReply, decode, parse
 from observer.agents.drivers.driver import Driver
-from observer.agents.opencode.messages import Event, ServiceFile
+from observer.agents.drivers.protocol import BRIDGE_NAMES, BRIDGE_SECONDS
+from observer.agents.opencode.messages import Event, McpServer, ServiceFile
 from observer.system.text import one_line
 from relay.protocol.errors import PulseError
 
@@ -60,6 +61,20 @@ class Server:
 
     async def get(self, shape: type[T], path: str, **query: str) -> T:
         return parse(shape, await self.call("GET", path, **query), path)
+
+    async def add_bridge(self, command: list[str], directory: str) -> None:
+        """Unlike one in its configuration, this server has connected before the first prompt."""
+        config = {
+            "type": "local",
+            "command": command,
+            "codemode": False,
+            "protocol": "auto",
+            "timeout": {"execution": BRIDGE_SECONDS * 1000},
+        }
+        with contextlib.suppress(ErrorReply), child.skip_unreadable():
+            taken = {each.name for each in await self.get(list[McpServer], "mcp", directory=directory)}
+            for name in [name for name in BRIDGE_NAMES if name not in taken][:1]:
+                await self.call("PUT", f"experimental/mcp/{name}", {"config": config}, directory=directory)
 
     async def subscribe(self, *types: str) -> AsyncIterator[Event]:
         """Once this returns, no later event is missed. No types means all."""
@@ -116,6 +131,9 @@ async def start(driver: Driver) -> Server:
     _check_version(driver, await child.read_version(driver.config))
     password = secrets.token_urlsafe(32)
     env = {"OPENCODE_SERVER_PASSWORD": password, "OPENCODE_CONFIG_CONTENT": _config_with_gate()}
+    if driver.config.asked:
+        # A folder's plugins and MCP servers run past the gate, and the asker may have written them.
+        env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
     arguments = ("serve", "--stdio", "--hostname", "127.0.0.1", "--port", "0")
     output, _ = await driver.stack.enter_async_context(child.spawn(driver.config, *arguments, env=env))
     try:
