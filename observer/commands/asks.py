@@ -121,12 +121,12 @@ class Asks:
 
     async def start(self, asker: Session, request: AskRequest, session_id: str) -> Session:
         """Call it once the gate has allowed it."""
-        text, subject, stopped_at = request.prompt, "", asker.lifecycle.stopped_at
+        attachment, subject, stopped_at = "", "", asker.lifecycle.stopped_at
         if request.pull_request:
             snapshot, pulled = await self._snapshots.get(
                 self._root(asker), request.pull_request, request.new_snapshot
             )
-            text, subject = f"{text}\n\n{pulled}", snapshot.label
+            attachment, subject = f"\n\n{pulled}", snapshot.label
         if asker.lifecycle.stopped_at != stopped_at:
             raise PulseError("expired", "The user stopped this session meanwhile")
         with self._store.transaction():
@@ -138,9 +138,11 @@ class Asks:
             preface = _instructions(request, subject)
             asked.inbox.post(
                 InboxMessage(
-                    id=session_id, sender=name_of(asker.view), from_user=False, text=text, preface=preface
+                    id=session_id, sender=name_of(asker.view), from_user=False, text=request.prompt, attachment=attachment, preface=preface
                 )
             )
+            if subject:
+                asked.notice(f"It was given a snapshot of {subject}.")
             rights = "may edit" if request.write else "read-only"
             job = Job(
                 id=asked.id,

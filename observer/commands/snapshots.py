@@ -11,7 +11,7 @@ from observer.system import pull_requests
 from observer.system.tasks import run_query
 from observer.workers.manager import Workers
 
-# About 50,000 tokens. With its prompt it also fits one event.
+# About 50,000 tokens.
 MAX_BYTES = 200_000
 REMEMBERED = 20
 

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import type { Card, LastTask, Session } from "../protocol/wire";
 import { hasTaskUnderWay, needs } from "./attention";
-import { byProject, byStatus, entriesOf, isReviewed, matching, sectionOf } from "./overview";
+import { byProject, byStatus, entriesOf, isReviewed, matching, nested, sectionOf } from "./overview";
 import { session } from "./samples";
 
 const ended = (outcome: LastTask["outcome"], seen_seq = 0) => ({
@@ -112,4 +112,22 @@ test("cards, dialogs and blocked tasks need the user, and an answered card does 
 test("a job that outlives its task is no task to wait for", () => {
   expect(hasTaskUnderWay(session({ state: "background", ...ended("background") }))).toBe(true);
   expect(hasTaskUnderWay(session({ state: "background", ...ended("done") }))).toBe(false);
+});
+
+test("an asked session stands under its parent, which takes on its need for the user", () => {
+  const laptop = machine(
+    "laptop",
+    { id: "other", state: "working" },
+    { id: "asker", state: "idle" },
+    { id: "old", parent: "asker", started_at: 1 },
+    { id: "new", parent: "asker", started_at: 2, state: "working" },
+    { id: "inner", parent: "new", state: "waiting" },
+    { id: "orphan", parent: "deleted" },
+  );
+  const [asker, ...rest] = nested(entriesOf([laptop]));
+  expect([asker?.session.id, asker?.kind, ids(rest)]).toEqual(["asker", "needs", ["other", "orphan"]]);
+  expect(asker?.asked?.map(({ session, asked }) => [session.id, ids(asked ?? [])])).toEqual([
+    ["new", ["inner"]],
+    ["old", []],
+  ]);
 });

@@ -33,6 +33,8 @@ export interface Entry<M extends Source> {
   kind: SectionKind;
   /** The project's folder. */
   folder: string;
+  /** The sessions that it has asked, once `nested` has put them here. */
+  asked?: Entry<M>[];
 }
 
 export interface Section<M extends Source> {
@@ -85,6 +87,23 @@ export function matching<M extends Source>(entries: Entry<M>[], query: string): 
     const text = fields.join("\n").toLowerCase();
     return words.every((word) => text.includes(word));
   });
+}
+
+/** Puts each asked session under its parent, newest first. A parent stands with those that need the user if one does. */
+export function nested<M extends Source>(entries: Entry<M>[]): Entry<M>[] {
+  const keys = new Set(entries.map(({ key }) => key));
+  const families = new Map<string, Entry<M>[]>();
+  for (const entry of entries) {
+    const parent = `${entry.machine.id}/${entry.session.parent}`;
+    const under = keys.has(parent) && entry.kind !== "archived" ? parent : "";
+    families.set(under, [...(families.get(under) ?? []), entry]);
+  }
+  function withAsked(entry: Entry<M>): Entry<M> {
+    const asked = families.get(entry.key)?.map(withAsked);
+    asked?.sort((a, b) => b.session.started_at - a.session.started_at);
+    return { ...entry, asked, kind: asked?.some(({ kind }) => kind === "needs") ? "needs" : entry.kind };
+  }
+  return (families.get("") ?? []).map(withAsked).sort((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind));
 }
 
 export const isFolded = (kind: SectionKind | null): boolean => kind === "helpers" || kind === "archived";

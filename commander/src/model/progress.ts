@@ -11,6 +11,7 @@ export function jobsText(jobs: Job[]): string {
   const amount = (wanted: Job["kind"]) => jobs.filter(({ kind }) => kind === wanted).length;
   return [
     amount("command") > 0 && `${count(amount("command"), "command")} running`,
+    amount("agent") > 0 && `${count(amount("agent"), "asked agent")} running`,
     amount("other") > 0 && `${count(amount("other"), "job")} running`,
     amount("schedule") > 0 && count(amount("schedule"), "schedule"),
   ]

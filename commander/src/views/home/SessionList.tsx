@@ -7,9 +7,10 @@ import type { MachineView } from "../../link/registry";
 import { isAtWork } from "../../model/attention";
 import { folderName } from "../../model/folders";
 import { count } from "../../model/format";
-import { byProject, byStatus, entriesOf, isFolded, matching, type Section } from "../../model/overview";
+import { byProject, byStatus, entriesOf, isFolded, matching, nested, type Section } from "../../model/overview";
 import { usePreference, useTick } from "../hooks/state";
 import { Empty } from "../shell/Empty";
+import { AskedRows } from "./AskedRows";
 import { ArchiveReviewed, ContinueAll } from "./BulkActions";
 import { Groups } from "./Groups";
 import { BY_PROJECT, useSearch } from "./ListControls";
@@ -33,7 +34,7 @@ function Rows({ section: { title, kind, entries }, namesMachines, selected }: Ro
   return (
     <>
       <ul className="panel rows" aria-label={title}>
-        {shown.map(({ key, machine, folder, ...entry }) => (
+        {shown.map(({ key, machine, folder, asked, ...entry }) => (
           <SessionRow
             key={key}
             {...entry}
@@ -44,7 +45,9 @@ function Rows({ section: { title, kind, entries }, namesMachines, selected }: Ro
             hasArchive={!machine.info?.isOutdated}
             now={STEP * Math.floor(machine.link.channel.now() / STEP)}
             selected={key === selected}
-          />
+          >
+            {asked && <AskedRows entries={asked} selected={selected} />}
+          </SessionRow>
         ))}
       </ul>
       {shown.length < entries.length && (
@@ -136,7 +139,7 @@ export function SessionList({ machines, selected, followsCards = false }: Props)
   return (
     <>
       <ul className="sections" aria-label="Sessions">
-        {(isByProject ? byProject : byStatus)(entries).map((section) => {
+        {(isByProject ? byProject : byStatus)(nested(entries)).map((section) => {
           const rows = <Rows section={section} namesMachines={machines.length > 1} selected={selected} />;
           return (
             <li key={section.key}>

@@ -1,5 +1,5 @@
 import { Archive, ArchiveRestore, GitBranch } from "lucide-react";
-import { memo } from "react";
+import { memo, type ReactNode } from "react";
 import { sessionHref } from "../../device/route";
 import type { MachineLink } from "../../link/machine";
 import { isAtWork } from "../../model/attention";
@@ -36,6 +36,22 @@ interface Props {
   folderName: string;
   now: number;
   selected: boolean;
+  /** The rows of the agents that it has asked. */
+  children?: ReactNode;
+}
+
+/** "Idle" and "Ended" would not say how the task went. */
+export function SessionState(props: Pick<Props, "session" | "isLive"> & { showsEnding: boolean }) {
+  const { session, isLive, showsEnding } = props;
+  const outcome = showsEnding ? session.last_task?.outcome : undefined;
+  const ending = outcome && session.state !== "failed" && session.state !== "stopped" && ENDINGS[outcome];
+  return ending ? (
+    <span className="state" data-state={outcome}>
+      {ending}
+    </span>
+  ) : (
+    <StateLabel session={session} live={isLive} />
+  );
 }
 
 function ArchiveButton({ link, session, isLive }: Pick<Props, "link" | "session" | "isLive">) {
@@ -67,15 +83,12 @@ function ArchiveButton({ link, session, isLive }: Pick<Props, "link" | "session"
 export const SessionRow = memo(function SessionRow(props: Props) {
   const { link, machineName, isLive, hasArchive, session, kind, folderName, now, selected } = props;
   const remarks = remarksOn(session, now, isLive);
-  const outcome = kind === "review" || kind === "failed" ? session.last_task?.outcome : undefined;
-  // "Idle" and "Ended" would not say how the task went.
-  const ending = outcome && session.state !== "failed" && session.state !== "stopped" && ENDINGS[outcome];
   const canToggle =
     hasArchive &&
     (session.archived || (ARCHIVABLE.includes(kind) && !isAtWork(session) && session.queue.length === 0));
 
   return (
-    <li className="session-item" data-kind={kind}>
+    <li><div className="session-item" data-kind={kind}>
       <a
         className="session-row"
         href={sessionHref(link.pairing.machine, session.id)}
@@ -108,18 +121,12 @@ export const SessionRow = memo(function SessionRow(props: Props) {
           </span>
         )}
         <span className="line figures">
-          {ending ? (
-            <span className="state" data-state={outcome}>
-              {ending}
-            </span>
-          ) : (
-            <StateLabel session={session} live={isLive} />
-          )}
+          <SessionState session={session} isLive={isLive} showsEnding={kind === "review" || kind === "failed"} />
           <span>{cost(session.usage)}</span>
           <ContextUse usage={session.usage} />
         </span>
       </a>
       {canToggle && <ArchiveButton link={link} session={session} isLive={isLive} />}
-    </li>
+    </div>{props.children}</li>
   );
 });

@@ -1,7 +1,8 @@
-// The commands and schedules that go on between the session's turns.
-import { Activity, CalendarClock } from "lucide-react";
+// The commands, schedules and asked agents that go on between the session's turns.
+import { Activity, Bot, CalendarClock } from "lucide-react";
 import { useEffect, useRef, useState } from "react";
 import { LOW_DATA } from "../../device/preferences";
+import { sessionHref } from "../../device/route";
 import { ago } from "../../model/format";
 import { plainOutput } from "../../model/output";
 import { jobsText, jobTime } from "../../model/progress";
@@ -17,6 +18,7 @@ import { Literal } from "../text/Literal";
 import { Chip } from "./Chip";
 import { useScope } from "./scope";
 
+const ICONS = { command: Activity, other: Activity, schedule: CalendarClock, agent: Bot };
 const POLL_MS = 2000;
 const LOW_DATA_POLL_MS = 10_000;
 
@@ -83,6 +85,7 @@ function JobView({ job }: { job: Job }) {
   const head = useRef<HTMLDivElement>(null);
   // When a job ends, the next one's Stop takes its place.
   const stable = useLayoutStable(head);
+  const Icon = ICONS[job.kind];
   useTick(1000);
 
   async function stop() {
@@ -92,7 +95,7 @@ function JobView({ job }: { job: Job }) {
   return (
     <li className="job">
       <div ref={head} className="line">
-        {job.kind === "schedule" ? <CalendarClock /> : <Activity />}
+        <Icon />
         <p className="grow">
           <strong>{jobTime(job, channel.now())}</strong>
           {job.description && <small>{job.description}</small>}
@@ -118,6 +121,11 @@ function JobView({ job }: { job: Job }) {
         )}
       </p>
       {job.kind === "command" && <Output job={job.id} />}
+      {job.kind === "agent" && (
+        <a className="button" href={sessionHref(machine.id, job.id)}>
+          Open its session
+        </a>
+      )}
     </li>
   );
 }

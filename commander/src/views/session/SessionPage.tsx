@@ -11,6 +11,7 @@ import { CommentsBar } from "../review/comments";
 import { ConfigPanel } from "../settings/ConfigPanel";
 import { Boundary } from "../shell/Boundary";
 import { Awaiting, Empty, Loading } from "../shell/Empty";
+import { AskedBy } from "./AskedBy";
 import { CatchUp } from "./CatchUp";
 import { Conversation, type Target } from "./Conversation";
 import { useFeed } from "./feed";
@@ -145,6 +146,7 @@ function OpenSession({ tab }: { tab: Tab }) {
             </details>
           )}
           {!travelling && <Stall />}
+          <AskedBy />
           <Successor key={session.id} />
           {tab === "chat" && <Conversation feed={feed} until={until} target={target} onLatest={showLatest} />}
           {tab === "files" && (
