@@ -138,7 +138,12 @@ class Asks:
             preface = _instructions(request, subject)
             asked.inbox.post(
                 InboxMessage(
-                    id=session_id, sender=name_of(asker.view), from_user=False, text=request.prompt, attachment=attachment, preface=preface
+                    id=session_id,
+                    sender=name_of(asker.view),
+                    from_user=False,
+                    text=request.prompt,
+                    attachment=attachment,
+                    preface=preface,
                 )
             )
             if subject:

@@ -196,6 +196,7 @@ class Observer:
             Job(self._prune, PRUNE_SECONDS),
         ]
         self.scheduler = Scheduler(store, agents, tasks, jobs)
+        self.ask_api = AskApi(store, gate, asks, tasks)
         self.api = Api(
             store,
             agents,
@@ -203,7 +204,7 @@ class Observer:
             [
                 *self._routes(),
                 *BridgeApi(store, gate, agents).routes,
-                *AskApi(store, gate, asks, tasks).routes,
+                *self.ask_api.routes,
                 *ScriptApi(store, gate, agents, notifier).routes,
                 *EventStreams(store).routes,
             ],

@@ -103,7 +103,9 @@ export function nested<M extends Source>(entries: Entry<M>[]): Entry<M>[] {
     asked?.sort((a, b) => b.session.started_at - a.session.started_at);
     return { ...entry, asked, kind: asked?.some(({ kind }) => kind === "needs") ? "needs" : entry.kind };
   }
-  return (families.get("") ?? []).map(withAsked).sort((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind));
+  return (families.get("") ?? [])
+    .map(withAsked)
+    .sort((a, b) => ORDER.indexOf(a.kind) - ORDER.indexOf(b.kind));
 }
 
 export const isFolded = (kind: SectionKind | null): boolean => kind === "helpers" || kind === "archived";

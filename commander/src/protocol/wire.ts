@@ -862,6 +862,10 @@ export interface Session {
   seen_seq: number;
   group: string | null;
   /**
+   * The session that asked this one, and gets its answer.
+   */
+  parent: string | null;
+  /**
    * The session that its terminal went on to, after `/clear`.
    */
   successor: string | null;
@@ -1033,9 +1037,12 @@ export interface LastTask {
  */
 export interface Job {
   id: string;
-  kind: "command" | "schedule" | "other";
   /**
-   * The command, or the prompt that a schedule submits.
+   * An `agent` is one that this session has asked. The job has the id of that agent's session.
+   */
+  kind: "command" | "schedule" | "agent" | "other";
+  /**
+   * The command, or the prompt of a schedule or an asked agent.
    */
   text: string;
   /**

@@ -35,7 +35,11 @@ export function AskedRows({ entries, selected }: Props) {
               <strong>{titleOf(session)}</strong>
             </span>
             <span className="line figures">
-              <SessionState session={session} isLive={machine.status === "live"} showsEnding={!isAtWork(session)} />
+              <SessionState
+                session={session}
+                isLive={machine.status === "live"}
+                showsEnding={!isAtWork(session)}
+              />
               <span>{session.agent}</span>
               <span>{cost(session.usage)}</span>
             </span>

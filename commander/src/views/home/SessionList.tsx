@@ -7,7 +7,15 @@ import type { MachineView } from "../../link/registry";
 import { isAtWork } from "../../model/attention";
 import { folderName } from "../../model/folders";
 import { count } from "../../model/format";
-import { byProject, byStatus, entriesOf, isFolded, matching, nested, type Section } from "../../model/overview";
+import {
+  byProject,
+  byStatus,
+  entriesOf,
+  isFolded,
+  matching,
+  nested,
+  type Section,
+} from "../../model/overview";
 import { usePreference, useTick } from "../hooks/state";
 import { Empty } from "../shell/Empty";
 import { AskedRows } from "./AskedRows";

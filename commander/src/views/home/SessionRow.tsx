@@ -88,45 +88,52 @@ export const SessionRow = memo(function SessionRow(props: Props) {
     (session.archived || (ARCHIVABLE.includes(kind) && !isAtWork(session) && session.queue.length === 0));
 
   return (
-    <li><div className="session-item" data-kind={kind}>
-      <a
-        className="session-row"
-        href={sessionHref(link.pairing.machine, session.id)}
-        aria-current={selected ? "page" : undefined}
-      >
-        <span className="line">
-          <strong>{titleOf(session)}</strong>
-          {!selected && session.last_seq > session.seen_seq && (
-            <span className="unread" role="img" aria-label="New activity" />
-          )}
-          {session.demo && <span className="tag">Demo</span>}
-          <span className="when">{ago(now - session.updated_at)}</span>
-        </span>
-        <span className="line where">
-          <span>{[session.agent, folderName, machineName].filter(Boolean).join(" · ")}</span>
-          {session.branch && (
-            <span>
-              <GitBranch /> {session.branch}
+    <li>
+      <div className="session-item" data-kind={kind}>
+        <a
+          className="session-row"
+          href={sessionHref(link.pairing.machine, session.id)}
+          aria-current={selected ? "page" : undefined}
+        >
+          <span className="line">
+            <strong>{titleOf(session)}</strong>
+            {!selected && session.last_seq > session.seen_seq && (
+              <span className="unread" role="img" aria-label="New activity" />
+            )}
+            {session.demo && <span className="tag">Demo</span>}
+            <span className="when">{ago(now - session.updated_at)}</span>
+          </span>
+          <span className="line where">
+            <span>{[session.agent, folderName, machineName].filter(Boolean).join(" · ")}</span>
+            {session.branch && (
+              <span>
+                <GitBranch /> {session.branch}
+              </span>
+            )}
+          </span>
+          {session.last_words && <span className="last-words">{plainWords(session.last_words)}</span>}
+          {remarks.length > 0 && (
+            <span className="remarks">
+              {remarks.map(({ text, tone }) => (
+                <span key={text} data-tone={tone}>
+                  <Literal text={text} />
+                </span>
+              ))}
             </span>
           )}
-        </span>
-        {session.last_words && <span className="last-words">{plainWords(session.last_words)}</span>}
-        {remarks.length > 0 && (
-          <span className="remarks">
-            {remarks.map(({ text, tone }) => (
-              <span key={text} data-tone={tone}>
-                <Literal text={text} />
-              </span>
-            ))}
+          <span className="line figures">
+            <SessionState
+              session={session}
+              isLive={isLive}
+              showsEnding={kind === "review" || kind === "failed"}
+            />
+            <span>{cost(session.usage)}</span>
+            <ContextUse usage={session.usage} />
           </span>
-        )}
-        <span className="line figures">
-          <SessionState session={session} isLive={isLive} showsEnding={kind === "review" || kind === "failed"} />
-          <span>{cost(session.usage)}</span>
-          <ContextUse usage={session.usage} />
-        </span>
-      </a>
-      {canToggle && <ArchiveButton link={link} session={session} isLive={isLive} />}
-    </div>{props.children}</li>
+        </a>
+        {canToggle && <ArchiveButton link={link} session={session} isLive={isLive} />}
+      </div>
+      {props.children}
+    </li>
   );
 });
