@@ -50,7 +50,7 @@ def assess(action: Action, context: PathContext, rules: Sequence[UserRule], work
             call.offer = offers.for_ask(call.ask, context.project)
         elif work and not call.problem:
             judge.judge(call, context, [] if rule else rules, work)
-        if call.rating.level == "read-only":
+        if work and call.rating.level == "read-only":
             call.outside = authority.first_outside(call, context.project)
         if rule:
             call.rule = call.offer = call.passed = None

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from observer.approvals.describe import MAX_PATH
 from observer.model.asks import OwnEdits
 from observer.model.calls import Call
 from observer.model.session import Session
@@ -67,15 +68,15 @@ def limit(session: Session, askers: Sequence[Session], call: Call) -> Limit | No
             "You may only read here, and Pulse cannot tell that this call changes nothing. "
             "Do not get the same effect another way. Answer from what you can read.",
         )
-    if call.ask or (call.edits_project and rights == {"free"}):
+    if call.ask or (call.edits_project and call.rating.level != "destructive" and rights == {"free"}):
         return None
-    return Limit("wait", "Pulse cannot tell that the session which asked this agent could do this unasked")
+    return Limit("wait", "Its asker might not be allowed to do this")
 
 
 def first_outside(call: Call, folder: str) -> str:
     """The first thing outside the folder that the call names. It blocks."""
     inside = os.path.join(os.path.realpath(folder), "")
-    for path in call.rating.named:
+    for path in (path for path in call.rating.named if len(path) < MAX_PATH):
         # A word that only looks like a path, such as a pattern, names nothing. A glob names its folder.
         start = len(inside) * path.startswith(inside)
         real = os.path.realpath(path[:start] + _FROM_PATTERN.sub("", path[start:]) or folder)

@@ -24,7 +24,6 @@ MAX_PATH = 1024
 MAX_FILE_FLAGS = 20
 _KINDS: dict[str, ToolKind] = {"Agent": "agent", "Task": "agent", "WebFetch": "web", "WebSearch": "web"}
 _READ_ONLY = ("Agent", "Task", "WebSearch")
-_HARMLESS_IN_BRIDGE = ("read_inbox", "notify_user", "ask_user", "list_sessions", "ask_status", "cancel_ask")
 # Without its text or its files, one of these could do anything.
 _OPAQUE = ("Bash", "PowerShell", "Edit", "Write")
 
@@ -218,7 +217,7 @@ def _ask(action: Action) -> Call | None:
 
 def _other(action: Action) -> Call:
     tool = action.tool
-    is_harmless = action.harmless or tool_names.of_bridge(tool) in _HARMLESS_IN_BRIDGE
+    is_harmless = action.harmless or tool_names.of_bridge(tool) in tool_names.HARMLESS_IN_BRIDGE
     rating = Rating("changing", f"Pulse cannot tell what {tool} changes")
     if is_harmless or action.questions or tool in _READ_ONLY:
         rating = Rating("read-only", "Changes nothing by itself")

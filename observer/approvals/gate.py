@@ -119,7 +119,7 @@ def _auto_approval(session: Session, call: Call, level: GateLevel) -> str | None
         return None
     if call.rule and _has_rule(session, call):
         return f"the rule: {call.rule.text}"
-    if call.tool == ASK_TOOL:
+    if call.allowed_by or call.tool == ASK_TOOL:
         return call.allowed_by
     if is_gated(call, level) or call.widens:
         return None
@@ -204,7 +204,7 @@ class Gate:
             opened.prompted |= request.stage == "prompt"
         if opened and call.asks == "tool" and call.grant in opened.grants:
             return Answer("allow", input=call.input)
-        # The agent's own call to the bridge may have had this card already. That approval starts one agent.
+        # The agent's own call to the bridge may have been approved already. That approval starts one agent.
         for own in session.private.calls.values() if call.tool == ASK_TOOL else ():
             if call.grant in own.grants:
                 own.grants = []
@@ -219,6 +219,8 @@ class Gate:
         if request.stage == "prompt":
             if grounds := _auto_approval(session, call, level):
                 self._record_ruling(session, request, Verdict(approve=True), grounds)
+                if opened and call.ask:
+                    opened.grants = [call.grant]
                 return Answer("allow", input=call.input)
             # In a headless session nobody else could be asked, and the command line can answer without a device.
             if session.lifecycle.origin != "headless" and not (self.is_paired() and request.may_wait):

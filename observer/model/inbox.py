@@ -29,7 +29,7 @@ class InboxMessage(BaseModel):
     from_user: bool
     text: str
     preface: str = ""
-    """Pulse's own words about another agent's message."""
+    """For an ask or its result: Pulse's own words about it."""
     attachment: str = ""
     """It follows the text, and is too long to show in the conversation."""
     images: list[str] = []
@@ -40,6 +40,11 @@ class InboxMessage(BaseModel):
     """For a held message: when the work that it waits for was asked for."""
     stalled: str = ""
     """For a held message: how that work ended unfinished. Only the user can release it then."""
+
+    @property
+    def is_awaited(self) -> bool:
+        """Unlike other mail, an ask and its result have limits of their own, and may always start a turn."""
+        return self.from_user or bool(self.preface)
 
     def as_turn(self) -> str:
         return self.text if self.from_user else as_note([self])

@@ -141,7 +141,7 @@ class Session:
     @property
     def has_mail_due(self) -> bool:
         """Whether a waiting message may start a turn, or keep one from ending."""
-        return any(self.lifecycle.may_wake(message.from_user) for message in self.inbox.waiting())
+        return any(self.lifecycle.may_wake(message.is_awaited) for message in self.inbox.waiting())
 
     @property
     def spent_usd(self) -> float:

@@ -38,9 +38,7 @@ def _state(view: state.Session, private: Private, lifecycle: Lifecycle, has_card
     if has_card or view.dialog:
         return "waiting"
     is_starting = (
-        lifecycle.live
-        and lifecycle.origin == "headless"
-        and any(m.from_user or m.preface for m in private.inbox)
+        lifecycle.live and lifecycle.origin == "headless" and any(m.is_awaited for m in private.inbox)
     )
     if lifecycle.is_busy or is_starting or private.ending:
         return "working"

@@ -38,7 +38,10 @@ _SYNONYMS = {
 # An MCP server's tools are not known until they are called, so only the form of such a name can be checked.
 _MCP_FORMS = {"opencode": ("SERVER_TOOL", re.compile(r"(?!mcp__).+_.+"))}
 _MCP_FORM = ("mcp__SERVER__TOOL", re.compile(r"mcp__.+__.+"))
-# Pulse's own MCP server, as Claude Code and Codex, or OpenCode, name its tools.
+# Of Pulse's own MCP server. The second is for a user who already has a server called `pulse`.
+BRIDGE_NAMES = ("pulse", "pulse-remote")
+HARMLESS_IN_BRIDGE = ("read_inbox", "notify_user", "ask_user", "list_sessions", "ask_status", "cancel_ask")
+# As Claude Code and Codex, or OpenCode, name its tools.
 _BRIDGE = re.compile(r"mcp__pulse(?:[-_]remote)?__(.+)|pulse(?:-remote)?_(.+)")
 
 

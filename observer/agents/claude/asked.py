@@ -9,7 +9,11 @@ from pathlib import Path
 
 from pydantic import BaseModel, ValidationError
 
+from observer.model.asks import ASK_TOOL
+from observer.model.tool_names import BRIDGE_NAMES, HARMLESS_IN_BRIDGE
 from relay.protocol.errors import PulseError
+
+_TOOLS = (ASK_TOOL, *HARMLESS_IN_BRIDGE)
 
 
 class _Permissions(BaseModel):
@@ -30,4 +34,9 @@ def flags(folder: str) -> list[str]:
         except ValidationError:
             raise PulseError("invalid", f"Pulse cannot read the permission rules in {path}") from None
         kept = _Permissions(deny=kept.deny + found.deny, ask=kept.ask + found.ask)
-    return ["--setting-sources=user", f"--settings={json.dumps({'permissions': kept.model_dump()})}"]
+    # The gate sees each call to Pulse's own tools, so Claude Code need not ask as well.
+    rules = {
+        **kept.model_dump(),
+        "allow": [f"mcp__{name}__{tool}" for name in BRIDGE_NAMES for tool in _TOOLS],
+    }
+    return ["--setting-sources=user", f"--settings={json.dumps({'permissions': rules})}"]

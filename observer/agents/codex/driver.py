@@ -345,7 +345,7 @@ class Codex(driver.Driver):
     def _ask(self, key: str, action: Action, thread: str, at_gate: bool) -> None:
         action = action.model_copy(update={"subagent": self.subagent_id(thread)})
         sandbox = self._sandboxes.get(thread) or self._sandboxes.get(self.session_id)
-        if sandbox != _NO_SANDBOX and action.tool in ("Bash", "Edit") and not self.config.asked:
+        if sandbox != _NO_SANDBOX and action.tool in ("Bash", "Edit") and self.config.asked != "to_read":
             action.flags, action.unsandboxed = [*action.flags, MAY_LEAVE_SANDBOX], True
         self.emit(protocol.ApprovalRequested(key=key, action=action, at_gate=at_gate))
 

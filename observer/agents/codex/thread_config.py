@@ -5,16 +5,18 @@ import contextlib
 from observer.agents.codex.messages import Settings
 from observer.agents.codex.rpc import Rpc
 from observer.agents.drivers.child import ErrorReply, skip_unreadable
-from observer.agents.drivers.protocol import BRIDGE_NAMES, BRIDGE_SECONDS, DriverConfig
+from observer.agents.drivers.protocol import BRIDGE_SECONDS, DriverConfig
+from observer.model.tool_names import BRIDGE_NAMES
 
 
 async def additions(config: DriverConfig, rpc: Rpc) -> dict[str, object]:
     added: dict[str, object] = {}
     if config.asked:
-        # It has no prompt through which to leave its sandbox, and its web search would not pass the gate.
-        added |= {"approval_policy": "never", "web_search": "disabled"}
+        # It runs at the provider, so it would not pass the gate.
+        added["web_search"] = "disabled"
     if config.asked == "to_read":
-        added["sandbox_mode"] = "read-only"
+        # The gate does not see what is typed into a running command. With no prompts, nothing leaves the sandbox.
+        added |= {"sandbox_mode": "read-only", "approval_policy": "never"}
     with contextlib.suppress(ErrorReply), skip_unreadable():
         taken = (await rpc.fetch(Settings, "config/read", cwd=config.cwd)).mcp_servers
         for name in [name for name in BRIDGE_NAMES if config.bridge and name not in taken][:1]:

@@ -12,9 +12,7 @@ from relay.protocol.state import Choice, Todo, Tokens
 
 # Set to the session's id for every agent that Pulse starts, and so inherited by its commands.
 SESSION_VARIABLE = "PULSE_SESSION"
-# For Pulse's MCP server. The second is for a user who already has a server called `pulse`.
-BRIDGE_NAMES = ("pulse", "pulse-remote")
-# Some of its tools wait for a person.
+# Some tools of Pulse's MCP server wait for a person.
 BRIDGE_SECONDS = 7 * 24 * 3600
 
 

@@ -17,8 +17,9 @@ import psutil
 from observer.agents.drivers import child
 from observer.agents.drivers.child import REQUEST_SECONDS, AgentExited, ErrorReply, decode, parse
 from observer.agents.drivers.driver import Driver
-from observer.agents.drivers.protocol import BRIDGE_NAMES, BRIDGE_SECONDS
+from observer.agents.drivers.protocol import BRIDGE_SECONDS
 from observer.agents.opencode.messages import Event, McpServer, ServiceFile
+from observer.model.tool_names import BRIDGE_NAMES
 from observer.system.text import one_line
 from relay.protocol.errors import PulseError
 
@@ -63,7 +64,7 @@ class Server:
         return parse(shape, await self.call("GET", path, **query), path)
 
     async def add_bridge(self, command: list[str], directory: str) -> None:
-        """Unlike one in its configuration, this server has connected before the first prompt."""
+        """Not through the configuration, where it would replace a server of the user's that has its name."""
         config = {
             "type": "local",
             "command": command,

@@ -225,6 +225,7 @@ async def test_an_asked_agent_follows_its_askers_limits_as_they_change(observer,
     await family.configure(auto_accept_edits=True, gate="off")
     assert [await family.ruling(each, **edit) for each in (reader, writer)] == ["denied", "runs"]
     assert await family.ruling(writer, tool="Edit", changes=[{"path": "../a.txt"}]) == "waits"
+    assert await family.ruling(writer, tool="Edit", changes=[{"path": ".git/hooks/pre-push"}]) == "waits"
     assert await family.ruling(writer, command="make") == "waits"
     assert await family.ruling(writer, command="ls", widens=True) == "denied"
     await family.configure(gate="all")
@@ -277,9 +278,14 @@ async def test_the_result_and_its_notice_are_saved_together_or_not_at_all(observ
     assert (observer.view("w1").jobs, observer.view(child).state) == ([], "ended")
 
 
-async def test_a_result_that_no_waiting_call_takes_arrives_as_mail(observer, family, monkeypatch):
+async def test_a_result_that_no_waiting_call_takes_arrives_as_mail_that_always_wakes(
+    observer, family, monkeypatch
+):
     monkeypatch.setattr(ask_api, "POLL_SECONDS", 1)
     child = await family.start(wait=True)
+    with observer.store.transaction():
+        for _ in range(life.MAX_AGENT_WAKES):
+            observer.store.get("w1").apply(life.WokenByAgent())
     await family.answer(child, "Late")
     await observer.wait(asks.CLAIM_SECONDS - 1)
     assert family.received("w1") == []

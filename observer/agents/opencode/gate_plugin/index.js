@@ -11,5 +11,11 @@ export default {
         check.message = "pulse.gate";
       }
     });
+    // OpenCode offers an MCP server's tools a moment after it has connected, and only a plugin can see when.
+    let tries = 100;
+    await context.session.hook("prompt", async () => {
+      while (tries-- > 0 && !(await context.tool.list()).some(({ name }) => name.endsWith("ask_agent")))
+        await new Promise((done) => setTimeout(done, 50));
+    });
   },
 };
