@@ -26,7 +26,7 @@ from observer.checkpoints.work import Record
 from observer.journal.store import Changes, Store
 from observer.model import task
 from observer.model.calls import Call
-from observer.model.session import MAX_TASK_FILES, Session
+from observer.model.session import MAX_TASK_FILES, SCRIPT, Session
 from observer.system.tasks import Tasks
 from relay.protocol.errors import PulseError
 

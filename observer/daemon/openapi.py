@@ -41,7 +41,8 @@ class _Document:
         self._paths: dict[str, Schema] = {}
 
     def schema(self, kind: Any, mode: JsonSchemaMode = "serialization") -> Schema:
-        self._wanted.append((schema := {}, mode, kind))
+        schema: Schema = {}
+        self._wanted.append((schema, mode, kind))
         return schema
 
     def command_body(self, kind: type[BaseModel], filled: set[str]) -> Schema:
@@ -113,7 +114,7 @@ def describe(routes: Iterable[Route]) -> Schema:
         if route.takes is event_stream.Follow:
             _add_stream(document, route, about)
         else:
-            body = route.takes and document.schema(route.takes, "validation")
+            body = document.schema(route.takes, "validation") if route.takes else None
             answer = document.schema(get_type_hints(route.handler)["return"])
             document.add(route.method, route.path, about, body, _json(answer))
     return document.finish()
