@@ -203,13 +203,14 @@ def _ask(action: Action) -> Call | None:
     except ValidationError:
         return None
     rights = "may edit files in this folder" if ask.write else "may only read"
-    rating = Rating("changing" if ask.write else "read-only", f"Starts {ask.agent}, which {rights}")
-    summary = one_line(f"{ask.agent}: {ask.prompt}")
+    who = f"{ask.agent} ({ask.model})" if ask.model else ask.agent
+    reason = f"Starts {who}, which {rights}, for up to {ask.max_tokens:,} tokens"
+    rating, summary = (
+        Rating("changing" if ask.write else "read-only", reason),
+        one_line(f"{who}: {ask.prompt}"),
+    )
     call = Call(action.id, action.tool, action.input, "agent", rating, summary, "plain", ask.prompt, ask=ask)
-    call.flags = [
-        f"Asks {ask.agent}{f' ({ask.model})' * bool(ask.model)}, for up to {ask.max_tokens:,} tokens"
-    ]
-    call.flags += [f"Gives it pull request {ask.pull_request}, read with gh"] * bool(ask.pull_request)
+    call.flags = [f"Gives it pull request {ask.pull_request}, read with gh"] * bool(ask.pull_request)
     words = f"Asking {ask.agent}, which {rights}, in this session"
     call.rule = Rule(id=content_hash(ASK_TOOL, ask.agent, ask.write), text=words)
     return call

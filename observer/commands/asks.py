@@ -179,6 +179,9 @@ class Asks:
                 max_budget_usd=self._budget_left(asker),
             )
         )
+        # The gate goes by the asker's own settings. These copies are what the user sees.
+        config, theirs = asked.view.config, asker.view.config
+        config.gate, config.deny_tools = theirs.gate, list(theirs.deny_tools)
         return asked
 
     # Ending
