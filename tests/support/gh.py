@@ -1,4 +1,4 @@
-"""A stand-in for GitHub's `gh`, with the options, output and errors of `gh pr view` and `gh pr diff` in version 2.23."""
+"""A stand-in for GitHub's `gh`: `pr view` and `pr diff`, with the options and JSON fields of version 2.23."""
 
 import json
 import sys
