@@ -47,6 +47,11 @@ class Launch(BaseModel):
         """Where the local relay listens."""
         return "0.0.0.0" if self.way_in == "lan" else "127.0.0.1"
 
+    @property
+    def relay_apart(self) -> str | None:
+        """The relay that devices use, if it is not at the app's address."""
+        return self.relay_url if self.way_in == "relay" and self.relay_url != self.app_url else None
+
     @classmethod
     def read(cls, paths: Paths) -> "Launch":
         try:

@@ -26,17 +26,19 @@ def check_proof(auth: DeviceAuth, challenge: bytes) -> None:
         raise PulseError("unauthorized", "The device's signature is not valid")
 
 
-def check_origin(host: str, origin: str | None, known_origins: list[str]) -> None:
-    """Refuses other sites' pages, and names that someone else's DNS could point at this relay."""
+def check_host(host: str, known_origins: list[str]) -> None:
+    """Refuses names that someone else's DNS could point at this relay."""
     try:
-        name, caller = urlsplit(f"//{host}").hostname or "", urlsplit(origin or "").netloc
+        name = urlsplit(f"//{host}").hostname or ""
     except ValueError as error:
-        raise PulseError("invalid", "The Host or Origin header is malformed") from error
+        raise PulseError("invalid", "The Host header is malformed") from error
     known_names = ["localhost", *(urlsplit(url).hostname for url in known_origins)]
     if name not in known_names and not _is_address(name):
         raise PulseError("forbidden", "Unknown host name: set PUBLIC_URL, or run `pulse up --public-url URL`")
-    if origin is not None and origin not in known_origins and caller != host:
-        raise PulseError("forbidden", "That origin is not allowed: add it to ALLOWED_ORIGINS")
+
+
+def is_known_origin(origin: str, host: str, known_origins: list[str]) -> bool:
+    return origin in (*known_origins, f"http://{host}", f"https://{host}")
 
 
 def _is_address(name: str) -> bool:

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+import re
 import time
 from collections.abc import AsyncIterator, Callable, Coroutine
 
@@ -26,6 +27,7 @@ log = logging.getLogger(__name__)
 # How long a stopping relay waits for the answers to commands that it has passed on.
 DRAIN_SECONDS = 2
 FLUSH_SECONDS = 0.05
+_MACHINE_ID = re.compile(r"[A-Za-z0-9_-]{43}")
 
 
 class Relay:
@@ -81,7 +83,9 @@ class Relay:
     async def _check_origin(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         origin, is_allowed = request.headers.get("Origin"), False
         try:
-            auth.check_origin(request.host, origin, self._origins)
+            auth.check_host(request.host, self._origins)
+            if origin is not None and not auth.is_known_origin(origin, request.host, self._origins):
+                await self._check_guest(request)
             is_allowed = True
             response = _preflight() if request.method == "OPTIONS" else await handler(request)
         except PulseError as error:
@@ -90,6 +94,15 @@ class Relay:
         if origin and is_allowed and not response.prepared:
             response.headers["Access-Control-Allow-Origin"] = origin
         return response
+
+    async def _check_guest(self, request: web.Request) -> None:
+        """Another machine's app may call if it names a machine of this relay, whose id no passing site knows."""
+        machine = request.query.get("machine", "")
+        if not (_MACHINE_ID.fullmatch(machine) and await self.registry.status(machine)):
+            raise PulseError(
+                "forbidden",
+                "That origin is not allowed: name a machine of this relay, or add it to ALLOWED_ORIGINS",
+            )
 
     def _check_ready(self) -> None:
         if self._stopping:

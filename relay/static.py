@@ -17,17 +17,20 @@ _POLICY = (
     "connect-src {connect}; manifest-src 'self'; worker-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'"
 )
+# Only the device knows its machines' relays, so these name a relay's paths on any host. The page adds a second
+# policy that names the hosts (commander/src/device/policy.ts).
+_PAGE_CONNECTS = "'self' http://*:*/health https://*:*/health ws://*:*/socket.io/ wss://*:*/socket.io/"
+_WORKER_CONNECTS = "'self' http://*:*/api/sessions/ https://*:*/api/sessions/"
 _RELAY_TAG = re.compile(r'(?<=<meta name="pulse-relay" content=")(?=")')
 
 
 def add_routes(app: web.Application, relay: str | None = None) -> None:
     """`relay` is the origin that the app should talk to, if not its own."""
-    connect = f"'self' {relay} ws{relay.removeprefix('http')}" if relay else "'self'"
-    policy = _POLICY.format(connect=connect)
 
     async def serve(request: web.Request) -> web.StreamResponse:
         name = request.match_info["name"] or "index.html"
         path = _find(name)
+        policy = _POLICY.format(connect=_WORKER_CONNECTS if name == "sw.js" else _PAGE_CONNECTS)
         headers = {
             # Vite puts a content hash in the name of every asset.
             "Cache-Control": "public, max-age=31536000, immutable"
@@ -42,7 +45,7 @@ def add_routes(app: web.Application, relay: str | None = None) -> None:
             page = _RELAY_TAG.sub(relay, path.read_text("utf-8"))
             return web.Response(text=page, content_type="text/html", headers=headers)
         if relay and name == "sw.js":
-            # A browser keeps its cached page, and that page's policy, until the worker's bytes change.
+            # A browser keeps its cached page until the worker's bytes change.
             worker = f"{path.read_text('utf-8')}\n// Relay: {relay}\n"
             return web.Response(text=worker, content_type="text/javascript", headers=headers)
         return web.FileResponse(path, headers=headers)

@@ -1,16 +1,13 @@
 // The app's one registry of machines, and what the page does when the laptop answers.
 
-import { createStore } from "zustand/vanilla";
 import { discardAttached } from "./device/kept";
 import { authenticate } from "./device/passkey";
-import { deviceName } from "./device/platform";
+import { allowRelays } from "./device/policy";
 import { cardKeys, draftKey, FAN_DRAFT, NEW_TASK_DRAFT, remember } from "./device/preferences";
 import { groupHref, redirect, route, sessionHref } from "./device/route";
 import type { OutboxCommand } from "./link/outbox";
 import { MachineRegistry } from "./link/registry";
 import { cardSubject, outcomeText, stopText } from "./model/receipts";
-import { messageOf } from "./protocol/errors";
-import { parseLink } from "./protocol/pairing";
 import type { Decide } from "./protocol/wire";
 import { toast } from "./toasts";
 
@@ -26,8 +23,9 @@ const REFUSALS: Record<OutboxCommand["kind"], string> = {
   stop_group: "The stop was not applied",
 };
 
-export const relay =
-  document.querySelector<HTMLMetaElement>("meta[name=pulse-relay]")?.content || location.origin;
+const namedRelay = document.querySelector<HTMLMetaElement>("meta[name=pulse-relay]")?.content;
+/** The app's own relay. A pairing may name another. */
+export const relay = new URL(namedRelay || "/", location.href).origin;
 
 /** The phone may be in a pocket when the refusal comes, so a card that still waits goes on saying it. */
 function noteRefusal(machine: string, { card: id }: Decide, reason: string): void {
@@ -37,7 +35,12 @@ function noteRefusal(machine: string, { card: id }: Decide, reason: string): voi
 }
 
 export const registry: MachineRegistry = new MachineRegistry(
-  { relay, authenticate, isVisible: () => document.visibilityState === "visible" },
+  {
+    relay,
+    allow: (relays) => allowRelays([relay, ...relays]),
+    authenticate,
+    isVisible: () => document.visibilityState === "visible",
+  },
   {
     cardEnded(machine, card) {
       const { status } = card;
@@ -76,21 +79,3 @@ export const registry: MachineRegistry = new MachineRegistry(
     },
   },
 );
-
-export const pairingProgress = createStore<{ busy: boolean; error: string | null }>(() => ({
-  busy: false,
-  error: null,
-}));
-
-export async function pairWith(link: string): Promise<void> {
-  pairingProgress.setState({ busy: true, error: null });
-  try {
-    const name = await registry.pair(parseLink(link), deviceName());
-    if (route.getState().page === "pair") redirect("#/");
-    pairingProgress.setState({ busy: false });
-    toast("good", `Paired with ${name}`);
-  } catch (error) {
-    redirect("#/pair");
-    pairingProgress.setState({ busy: false, error: messageOf(error) });
-  }
-}

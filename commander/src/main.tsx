@@ -1,12 +1,14 @@
 import { createRoot } from "react-dom/client";
-import { pairWith, registry, relay } from "./app";
+import { registry, relay } from "./app";
 import { watchBack } from "./device/back";
-import { watchInstallOffer } from "./device/platform";
+import { chooseManifest, watchInstallOffer } from "./device/platform";
 import { watchNotifications } from "./device/push";
 import { watchRoute } from "./device/route";
 import { watchShortcuts } from "./device/shortcuts";
+import { watchTaps } from "./device/taps";
 import { checkForUpdate, registerWorker } from "./device/updates";
 import { followViewport } from "./device/viewport";
+import { openLink, watchPairing } from "./pairing";
 import { App, preloadPages } from "./views/shell/App";
 import { Empty } from "./views/shell/Empty";
 import "./styles/index.css";
@@ -34,6 +36,7 @@ function watchForUpdates(): void {
 }
 
 async function start(): Promise<void> {
+  chooseManifest();
   const root = createRoot(document.getElementById("app") as HTMLElement);
   try {
     await registry.load();
@@ -46,7 +49,9 @@ async function start(): Promise<void> {
     return;
   }
   watchBack();
-  watchRoute(pairWith);
+  watchRoute(openLink);
+  watchPairing();
+  watchTaps();
   watchConnectivity();
   watchNotifications(registry, relay);
   watchInstallOffer();

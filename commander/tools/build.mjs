@@ -37,6 +37,12 @@ async function buildWorker(outDir) {
   });
 }
 
+/** See `chooseManifest` in src/device/platform.ts. */
+function addManifestWithoutStart(outDir) {
+  const { start_url: _, ...manifest } = JSON.parse(readFileSync(join(outDir, "manifest.webmanifest")));
+  writeFileSync(join(outDir, "from-link.webmanifest"), JSON.stringify(manifest));
+}
+
 function compress(outDir) {
   for (const file of filesIn(outDir).filter((name) => /\.(js|css|svg)$/.test(name))) {
     const bytes = readFileSync(file);
@@ -49,6 +55,7 @@ const scratch = mkdtempSync(".build-");
 try {
   const outDir = join(scratch, "new");
   await build({ build: { outDir } });
+  addManifestWithoutStart(outDir);
   await buildWorker(outDir);
   compress(outDir);
   if (existsSync("dist")) renameSync("dist", join(scratch, "old"));

@@ -310,7 +310,9 @@ class Observer:
         return self.keyring.revoke(request.id).model_dump(include={"id", "name"})
 
     async def _pair(self, _: Request) -> object:
-        return {"url": self.keyring.invite(self._launch.app_url, self.store.clock())}
+        return {
+            "url": self.keyring.invite(self._launch.app_url, self.store.clock(), self._launch.relay_apart)
+        }
 
     async def _up(self, request: Request) -> object:
         """`pulse up` and `pulse down` ask first whether the caller may, and `up` has just started a relay."""

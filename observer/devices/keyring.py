@@ -33,6 +33,8 @@ class Device(BaseModel):
     name: str
     exchange_key: str
     paired_at: float
+    origin: str | None = None
+    """Of the app that it runs. None if it did not say, which means this machine's own."""
     passkey: Passkey | None = None
     subscription: Subscription | None = None
     pushed_at: float | None = None
@@ -117,14 +119,14 @@ class Keyring:
             keys.epoch += 1
             return keys.devices.pop(device_id)
 
-    def invite(self, app_url: str, now: float) -> str:
+    def invite(self, app_url: str, now: float, relay: str | None = None) -> str:
         secret = secrets.token_bytes(32)
         with self.changing() as keys:
             keys.invitations = {name: old for name, old in keys.invitations.items() if old.expires_at > now}
             keys.invitations[pairing.invitation_id(secret)] = Invitation(
                 key=crypto.encode(pairing.invitation_key(secret)), expires_at=now + LINK_SECONDS
             )
-        return pairing.link(app_url, self.machine, secret)
+        return pairing.link(app_url, self.machine, secret, relay)
 
     def pair(self, envelope: PairEnvelope, machine_name: str, now: float) -> str:
         """Pairs the device and returns its sealed grant."""
@@ -149,6 +151,7 @@ class Keyring:
                 raise PulseError("conflict", "A device needs new keys each time it pairs")
             name = "".join(filter(str.isprintable, request.name))
             device = Device(id=request.device, name=name, exchange_key=request.exchange_key, paired_at=now)
+            device.origin = request.origin
             self.channel_key(device)  # Refuses an unusable key while the link is still unspent.
             with self.changing() as keys:
                 keys.invitations[envelope.invitation].used_by = device.id

@@ -28,18 +28,23 @@ class Passkeys:
     def __init__(self, keyring: Keyring, app_url: str, clock: Callable[[], float]) -> None:
         self._keyring = keyring
         self._clock = clock
-        # A passkey needs a name, and the loopback address has one.
-        self._origin = app_url.replace("//127.0.0.1", "//localhost")
-        self._rp_id = urlsplit(self._origin).hostname or ""
+        self._app_url = app_url
         self._challenges: dict[str, tuple[str, float]] = {}
         self._unlocked: dict[tuple[str, Scope], float] = {}
+
+    def _origin(self, device: Device) -> str:
+        # A passkey needs a name, and the loopback address has one.
+        return (device.origin or self._app_url).replace("//127.0.0.1", "//localhost")
+
+    def _rp_id(self, device: Device) -> str:
+        return urlsplit(self._origin(device)).hostname or ""
 
     def challenge(self, device: Device, command: BaseCommand) -> Challenge:
         challenge = secrets.token_urlsafe(32)
         self._challenges = dict(list(self._challenges.items())[-MAX_CHALLENGES:])
         self._challenges[challenge] = (_subject(device, command), self._clock())
         credential = device.passkey.credential if device.passkey else None
-        return Challenge(challenge=challenge, rp_id=self._rp_id, credential=credential)
+        return Challenge(challenge=challenge, rp_id=self._rp_id(device), credential=credential)
 
     def _spend(self, challenge: str, device: Device, command: BaseCommand) -> dict[str, Any]:
         """Returns what the browser must have signed."""
@@ -50,8 +55,8 @@ class Passkeys:
             raise PulseError("forbidden", "That passkey check was made for something else")
         return {
             "expected_challenge": crypto.decode(challenge),
-            "expected_rp_id": self._rp_id,
-            "expected_origin": self._origin,
+            "expected_rp_id": self._rp_id(device),
+            "expected_origin": self._origin(device),
             "require_user_verification": True,
         }
 

@@ -1,5 +1,7 @@
 """The pairing link, and the two sealed messages that follow it."""
 
+from urllib.parse import quote
+
 from pydantic import Field
 
 from relay.protocol.base import Key, Model, Signature
@@ -10,6 +12,8 @@ class PairRequest(Model):
     device: Key
     exchange_key: Key
     name: str = Field(min_length=1, max_length=80)
+    origin: str | None = Field(default=None, pattern=r"^https?://[A-Za-z0-9_.:\[\]-]+$", max_length=300)
+    """Of the app on the device, which another machine may have served. Its passkey belongs to that origin."""
 
 
 class PairGrant(Model):
@@ -22,8 +26,10 @@ class PairGrant(Model):
     permit: Signature
 
 
-def link(app_url: str, machine: str, secret: bytes) -> str:
-    return f"{app_url.rstrip('/')}/#pair={VERSION}.{machine}.{encode(secret)}"
+def link(app_url: str, machine: str, secret: bytes, relay: str | None = None) -> str:
+    """`relay` is for a relay that is not at the app's address."""
+    query = f"?relay={quote(relay, safe=':/')}" if relay else ""
+    return f"{app_url.rstrip('/')}/{query}#pair={VERSION}.{machine}.{encode(secret)}"
 
 
 def invitation_id(secret: bytes) -> str:

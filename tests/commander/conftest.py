@@ -9,6 +9,7 @@ from relay.protocol.envelopes import StateEnvelope
 from support.browser import connection, paired_page
 from support.hook_player import HookPlayer
 from support.proxy import Proxy
+from support.push_service import PushService
 
 
 @pytest.fixture
@@ -53,6 +54,12 @@ async def proxy(scratch):
     async with Proxy(scratch.port) as proxy:
         await scratch.up("--public-url", proxy.url)
         yield proxy
+
+
+@pytest.fixture
+async def service():
+    async with PushService() as service:
+        yield service
 
 
 @pytest.fixture

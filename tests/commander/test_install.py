@@ -7,13 +7,9 @@ from aiohttp import web
 from aiohttp.test_utils import TestServer as Host
 from playwright.async_api import expect
 
-from support.browser import button, card, connection, fully_loaded
+from support.browser import IPHONE, button, card, connection, fully_loaded
 from support.hook_player import HookPlayer
 from support.laptop import ROOT
-
-IPHONE = (
-    "Mozilla/5.0 (iPhone; CPU iPhone OS 18_0 like Mac OS X) AppleWebKit/605.1.15 Mobile/15E148 Safari/604.1"
-)
 
 
 def edit(path, pattern, replacement):

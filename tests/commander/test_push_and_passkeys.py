@@ -1,33 +1,16 @@
 """Push notifications and passkeys."""
 
-import json
 import re
 
 import pytest
 from playwright.async_api import expect
 
 from relay.protocol.errors import PulseError
-from support.browser import AUTHENTICATOR, audit, button, card, confirmed, fully_loaded, open_session
+from support.browser import AUTHENTICATOR, audit, button, card, confirmed, open_session
 from support.hook_player import HookPlayer
-from support.push_service import ALLOWED, PushService
+from support.push_service import ALLOWED
+from support.tray import Tray
 from support.waiting import until
-
-# Subscribing needs the browser maker's service. This hands out the mock service's address in its place.
-SUBSCRIBE = """({ endpoint, p256dh, auth }) => {
-    PushManager.prototype.subscribe = async ({ applicationServerKey }) => {
-        window.serverKey = [...applicationServerKey];
-        return { endpoint, toJSON: () => ({ keys: { p256dh, auth } }) };
-    };
-}"""
-NOTIFICATIONS = """async () => (await registration.getNotifications())
-    .map(({ title, body, renotify, actions }) =>
-        ({ title, body, renotify, actions: actions.map(({ title }) => title) }))"""
-# No tool can tap a real notification, so the worker is handed the event that the system would send.
-TAP = """async ([words, action]) => {
-    const notification = (await registration.getNotifications()).find(({ body }) => body.includes(words));
-    const event = new NotificationEvent("notificationclick", { notification, action });
-    await new Promise((done) => self.dispatchEvent(Object.assign(event, { waitUntil: done })));
-}"""
 
 
 def switch(page, name):
@@ -39,43 +22,16 @@ async def flip(page, name, on):
     await expect(switch(page, name)).to_be_checked(checked=on)
 
 
-@pytest.fixture
-async def service():
-    async with PushService() as service:
-        yield service
-
-
 async def test_a_push_is_shown_by_the_worker_and_answered_from_the_notification(new_phone, scratch, service):
     await scratch.up(env=ALLOWED)
     await scratch.pulse("away")
     page = await new_phone(scratch, permissions=["notifications"])
-    await fully_loaded(page)
-    [worker] = page.context.service_workers
-    devtools = await page.context.new_cdp_session(page)
-    registrations = []
-    devtools.on(
-        "ServiceWorker.workerRegistrationUpdated", lambda news: registrations.extend(news["registrations"])
-    )
-    await devtools.send("ServiceWorker.enable")
+    tray = await Tray(page, service).connect()
+    shown, deliver = tray.shown, tray.deliver
 
-    def pushes_about(words):
-        return [push for push in service.pushes if words in push["body"]]
-
-    async def shown(words):
-        return [one for one in await worker.evaluate(NOTIFICATIONS) if words in one["body"]]
-
-    async def deliver(words, **changes):
-        [push] = await until(lambda: pushes_about(words))
-        push = {**push, **changes}
-        target = {"origin": scratch.url, "registrationId": registrations[0]["registrationId"]}
-        await devtools.send("ServiceWorker.deliverPushMessage", {**target, "data": json.dumps(push)})
-        return (await until(lambda: shown(push["body"])))[0]
-
-    await page.evaluate(SUBSCRIBE, service.subscription())
     await page.get_by_role("link", name="Settings").click()
     await flip(page, "Notifications", True)
     await flip(page, "When a task finishes", False)
-    service.server_key = bytes(await page.evaluate("serverKey"))
     service.status = 403
     await button(page, "Test").click()
     await expect(page.get_by_role("alert")).to_contain_text("403")
@@ -91,7 +47,7 @@ async def test_a_push_is_shown_by_the_worker_and_answered_from_the_notification(
     assert (first["actions"], first["renotify"]) == (["Deny", "Approve"], True)
     assert (await deliver("rm -rf build"))["actions"] == ["Deny", "Review"]
 
-    await worker.evaluate(TAP, ["npm test", "approve"])
+    await tray.tap("npm test", "approve")
     assert (await asked.decision())["behavior"] == "allow"
     assert (await until(lambda: shown("npm test")))[0]["title"] == "Sent approval"
     await agent.finish(asked)
@@ -100,7 +56,7 @@ async def test_a_push_is_shown_by_the_worker_and_answered_from_the_notification(
         return not await shown("npm test")
 
     await until(is_closed)
-    await worker.evaluate(TAP, ["rm -rf build", "approve"])
+    await tray.tap("rm -rf build", "approve")
     await expect(card(page, "rm -rf build")).to_be_focused()
     assert not doomed.done()
 
@@ -108,7 +64,7 @@ async def test_a_push_is_shown_by_the_worker_and_answered_from_the_notification(
     await page.get_by_role("link", name="Settings").click()
     warning = await deliver("rm -rf build", body="Nothing is held", tag="gate", session=None, card=None)
     assert warning["actions"] == []
-    await worker.evaluate(TAP, ["Nothing is held", ""])
+    await tray.tap("Nothing is held", "")
     await expect(page.get_by_role("heading", level=1)).to_have_text("Pulse")
 
 

@@ -160,7 +160,7 @@ async def test_the_main_job_through_tls_with_the_app_on_another_origin(scratch, 
     trust = {"SSL_CERT_FILE": str(data / "caddy/pki/authorities/local/root.crt")}
     await use_relay(scratch, relay_url, "--public-url", app_url, env=trust)
 
-    assert scratch.link().startswith(f"{app_url}/#pair=")
+    assert scratch.link().startswith(f"{app_url}/?relay={relay_url}#pair=")
     async with chromium("--ignore-certificate-errors") as browser:
         page = await paired_page(browser, scratch)
         await page.evaluate("navigator.serviceWorker.ready.then(() => true)")

@@ -62,6 +62,21 @@ async def test_a_foreign_origin_or_host_is_refused_even_with_credentials(http, r
     assert not machine.received
 
 
+async def test_another_app_is_let_in_only_if_it_names_a_machine_of_this_relay(http, relay, machine):
+    origin = {"Origin": "https://other-laptop.example"}
+    url = f"{relay.url}/api/sessions/s/approve"
+    for named, headers, expected in (
+        (machine.id, origin, (200, origin["Origin"])),
+        ("A" * 43, origin, (403, None)),
+        ("*", origin, (403, None)),
+        (machine.id, {**origin, "Host": "evil.example"}, (403, None)),
+    ):
+        async with http.options(url, params={"machine": named}, headers=headers) as response:
+            assert (response.status, response.headers.get("Access-Control-Allow-Origin")) == expected
+    async with http.post(url, params={"machine": machine.id}, headers=origin, json={}) as response:
+        assert response.status == 401
+
+
 async def test_the_public_url_and_allowed_origins_are_let_in(http, start_relay):
     relay = await start_relay(public_url="https://Relay.example:443/", allowed_origins="https://app.example")
     machine = await Machine(http).register(relay.url)

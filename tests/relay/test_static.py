@@ -1,5 +1,7 @@
 """Serving the app, beside the relay and alone."""
 
+import re
+
 import pytest
 from yarl import URL
 
@@ -33,7 +35,9 @@ async def test_only_hashed_assets_are_cached_and_all_has_a_strict_policy(http, r
         page, text = await get(http, relay.url + path)
         assert (text, page.headers["Content-Encoding"]) == ("compressed", "br")
         assert cache in page.headers["Cache-Control"]
-        assert "connect-src 'self';" in page.headers["Content-Security-Policy"]
+        [sources] = re.findall(r"connect-src 'self' ([^;]*)", page.headers["Content-Security-Policy"])
+        paths = {source.partition("*:*")[2] for source in sources.split()}
+        assert paths == ({"/api/sessions/"} if path == "/sw.js" else {"/health", "/socket.io/"})
 
 
 async def test_nothing_outside_the_app_is_served(http, relay, tmp_path):
@@ -51,11 +55,8 @@ async def test_served_alone_the_app_is_told_its_relay_even_where_compressed_copi
     for name in ("one.example", "two.example:8443"):
         app, port = static.create_app(CommanderSettings(public_url=f"https://{name}")), free_port()
         async with serving.listening(app, "127.0.0.1", port):
-            page, text = await get(http, f"http://127.0.0.1:{port}/")
+            _, text = await get(http, f"http://127.0.0.1:{port}/")
             assert text == f'<meta name="pulse-relay" content="https://{name}">'
-            assert (
-                f"connect-src 'self' https://{name} wss://{name};" in page.headers["Content-Security-Policy"]
-            )
             workers.add((await get(http, f"http://127.0.0.1:{port}/sw.js"))[1])
     assert len(workers) == 2
 

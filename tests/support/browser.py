@@ -15,6 +15,9 @@ PHONE = {
     "is_mobile": True,
     "has_touch": True,
 }
+IPHONE = (
+    "Mozilla/5.0 (iPhone; CPU iPhone OS 18_0 like Mac OS X) AppleWebKit/605.1.15 Mobile/15E148 Safari/604.1"
+)
 AUTHENTICATOR = {
     "protocol": "ctap2",
     "transport": "internal",
@@ -58,6 +61,8 @@ async def paired_page(browser, laptop, link=None, **options):
     context.set_default_timeout(PATIENCE * 1000)
     page = await context.new_page()
     await page.goto(link or laptop.link())
+    if options.get("user_agent") == IPHONE:
+        await button(page, "Pair here, without notifications").click()
     await expect(button(page, "Emergency stop")).to_be_visible()
     await until(lambda: laptop.client.request("GET", "/api/devices"))
     return page

@@ -7,6 +7,7 @@ import time
 import uuid
 
 import socketio
+from yarl import URL
 
 from relay.protocol import crypto, pairing
 from relay.protocol.envelopes import BatchEnvelope, CommandEnvelope, PairEnvelope, StateEnvelope
@@ -64,9 +65,9 @@ class Phone:
         await self.disconnect()
 
     async def pair(self, link, url=None):
-        app_url, _, fragment = link.partition("/#pair=")
+        address, _, fragment = link.partition("#pair=")
         _, self.machine, secret = fragment.split(".")
-        self.url, secret = url or app_url, crypto.decode(secret)
+        self.url, secret = url or URL(address).query.get("relay", address.rstrip("/")), crypto.decode(secret)
         key, own = pairing.invitation_key(secret), crypto.exchange_key(self.exchange_secret)
         envelope = PairEnvelope(invitation=pairing.invitation_id(secret))
         request = pairing.PairRequest(device=self.id, exchange_key=own, name=self.name)

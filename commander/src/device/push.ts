@@ -1,4 +1,5 @@
 // Subscribing to Web Push, and keeping notifications and the badge true while the page is open.
+import { createStore } from "zustand/vanilla";
 import type { MachineRegistry, MachineView } from "../link/registry";
 import { openKeyValueStore } from "../link/storage";
 import { type NotificationData, relayStorage, showBadge } from "../link/worker-storage";
@@ -16,7 +17,20 @@ interface VapidKeys {
 const keyStorage = openKeyValueStore<VapidKeys>("push");
 
 /** Holds the endpoint that the machine was last given. */
-const endpointKey = ({ link }: MachineView): string => `push/${link.pairing.device}`;
+export const endpointKey = ({ link }: MachineView): string => `push/${link.pairing.device}`;
+
+/** Set once the user has said that they want no notifications from the machine. */
+export const declinedKey = ({ link }: MachineView): string => `push-declined/${link.pairing.device}`;
+
+/** By device id: whether the machine's subscription has ended without the user asking for that. */
+export const lapses = createStore<Record<string, boolean>>(() => ({}));
+
+const noteLapse = ({ link }: MachineView, hasLapsed: boolean) =>
+  lapses.setState({ [link.pairing.device]: hasLapsed });
+
+export function noteStatus(machine: MachineView, { switches }: DeviceStatus): void {
+  noteLapse(machine, switches === null && Boolean(preferences.getState()[endpointKey(machine)]));
+}
 
 /** Why this page cannot get pushes, if it cannot. */
 export function pushUnavailableReason(): string | undefined {
@@ -52,6 +66,13 @@ async function subscription(): Promise<Subscription> {
   return { endpoint: made.endpoint, p256dh, auth, vapid_key: keys.secret };
 }
 
+/** A browser goes on handing out a subscription that its push service has ended. */
+async function dropSubscription(machine: MachineView): Promise<void> {
+  const lapsed = preferences.getState()[endpointKey(machine)];
+  const held = await (await navigator.serviceWorker.ready).pushManager.getSubscription();
+  if (held && held.endpoint === lapsed) await held.unsubscribe();
+}
+
 /** Null switches pushes from this machine off. Call it from a tap: the browser may have to ask. */
 export async function setPush(
   machine: MachineView,
@@ -64,18 +85,24 @@ export async function setPush(
   ) {
     throw new Error("Notifications were not allowed.");
   }
+  if (switches && lapses.getState()[machine.link.pairing.device]) await dropSubscription(machine);
   const wanted = switches && { ...(await subscription()), switches };
   const status = await machine.link.channel.call("subscribe", { subscription: wanted });
   remember(endpointKey(machine), wanted?.endpoint ?? "");
+  remember(declinedKey(machine), wanted ? "" : "yes");
+  noteLapse(machine, false);
   return status;
 }
 
 /** Browsers replace a subscription without notice, and a machine drops one that has lapsed. */
 async function renew(machine: MachineView): Promise<void> {
   const registered = preferences.getState()[endpointKey(machine)];
-  if (!registered || pushUnavailableReason() || Notification.permission !== "granted") return;
-  if ((await subscription()).endpoint === registered) return;
-  await setPush(machine, (await machine.link.channel.call("device", {})).switches ?? {});
+  if (!registered) return;
+  if (pushUnavailableReason() || Notification.permission !== "granted") return noteLapse(machine, true);
+  const status = await machine.link.channel.call("device", {});
+  const present = await subscription().catch(() => null);
+  if (present?.endpoint === registered) noteStatus(machine, status);
+  else await setPush(machine, status.switches ?? {}).catch(() => noteLapse(machine, true));
 }
 
 async function closeEnded(registry: MachineRegistry): Promise<void> {
@@ -95,6 +122,13 @@ const cardIds = ({ cards }: MachineView): string => cards.map(({ id, status }) =
 
 export function watchNotifications(registry: MachineRegistry, relay: string): void {
   relayStorage.put("url", relay).catch(console.warn);
+  const renewAll = () => {
+    for (const machine of registry.store.getState().machines)
+      if (machine.status === "live") renew(machine).catch(console.warn);
+  };
+  document.addEventListener("visibilitychange", () => document.hidden || renewAll());
+  // The machines share one subscription, so a new one for the machine that saw it lapse ends the others' too.
+  lapses.subscribe((now, before) => Object.keys(now).some((id) => before[id] && !now[id]) && renewAll());
   registry.store.subscribe(({ machines }, { machines: earlier }) => {
     for (const { id } of earlier) {
       if (!machines.some((machine) => machine.id === id && machine.status !== "revoked"))

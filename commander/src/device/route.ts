@@ -8,17 +8,17 @@ const PLAIN_PAGES = ["new", "settings", "pair", "audit", "rules"] as const;
 
 export type Route =
   | { page: (typeof PLAIN_PAGES)[number] }
-  | { page: "home"; card?: { machine: string; id: string } }
+  | { page: "home"; card?: { machine: string; id: string; session?: string } }
   | { page: "group"; machine: string; group: string }
   | { page: "session"; machine: string; session: string; tab: Tab };
 
 export function parseRoute(hash: string): Route {
-  const [, page, machine, id, tab] = hash.split("/");
+  const [, page, machine, id, last] = hash.split("/");
   if (machine && id) {
     if (page === "s")
-      return { page: "session", machine, session: id, tab: TABS.find((name) => name === tab) ?? "chat" };
+      return { page: "session", machine, session: id, tab: TABS.find((name) => name === last) ?? "chat" };
     if (page === "g") return { page: "group", machine, group: id };
-    if (page === "c") return { page: "home", card: { machine, id } };
+    if (page === "c") return { page: "home", card: { machine, id, session: last } };
   }
   return { page: PLAIN_PAGES.find((name) => name === page) ?? "home" };
 }
@@ -38,11 +38,11 @@ export function redirect(href: string): void {
 
 export function watchRoute(onPairingLink: (link: string) => void): void {
   const read = () => {
-    const { hash } = location;
+    const { hash, href } = location;
     if (!hash.startsWith("#pair=")) return route.setState(parseRoute(hash), true);
     // The secret must not stay in the address bar or the history.
     redirect("#/");
-    onPairingLink(hash);
+    onPairingLink(href);
   };
   addEventListener("hashchange", read);
   read();

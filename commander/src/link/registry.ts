@@ -1,7 +1,7 @@
 // Every machine that this device is paired with.
 import { createStore } from "zustand/vanilla";
 import type { MachineInfo } from "../protocol/defaults";
-import type { Invitation, Pairing } from "../protocol/pairing";
+import { type Invitation, type Pairing, relayOf } from "../protocol/pairing";
 import type { Card, Session } from "../protocol/wire";
 import { type CachedState, MachineLink, type Status } from "./machine";
 import { listedSessions, openCards } from "./mirror";
@@ -85,12 +85,15 @@ export class MachineRegistry {
     await this.reconcile();
   }
 
-  /** Resolves to the machine's name. A machine that is paired already keeps its keys. */
-  async pair(invitation: Invitation, deviceName: string): Promise<string> {
+  /**
+   * Resolves to the machine's name. `relay` is given unless it is the app's own. A machine that is paired already
+   * keeps its keys. If it has moved it gets new ones, so a link alone cannot send the old ones anywhere else.
+   */
+  async pair(invitation: Invitation, deviceName: string, relay?: string): Promise<string> {
     const known = this.links.get(invitation.machine);
-    if (known && !(await isRevoked(known))) return view(known).name;
-    const pairing = await pair(this.host.relay, invitation, deviceName);
-    await this.pairings.put(pairing.machine, pairing);
+    if (known && known.pairing.relay === relay && !(await isRevoked(known))) return view(known).name;
+    const pairing = await pair(relayOf({ relay }, this.host.relay), invitation, deviceName);
+    await this.pairings.put(pairing.machine, { ...pairing, relay });
     await this.pairingsChanged();
     return pairing.name;
   }
@@ -119,6 +122,7 @@ export class MachineRegistry {
   /** Makes the links match the stored pairings, which another window may have changed. */
   private async reconcile(): Promise<void> {
     const [pairings, cached] = await Promise.all([this.pairings.all(), this.cache.all()]);
+    if (!this.host.allow(pairings.map((pairing) => relayOf(pairing, this.host.relay)))) return;
     for (const [machine, link] of this.links) {
       if (pairings.some(({ device }) => device === link.pairing.device)) continue;
       link.stop();

@@ -17,11 +17,14 @@ export class Refusal extends PulseError {}
 /** A socket that never reconnects, so that nothing it buffered can go out late. */
 export function dial(
   relay: string,
+  machine: string,
   credentials: (connection: string) => DeviceAuth | PairingAuth,
   signal: AbortSignal,
 ): Promise<Socket> {
   const socket: Socket = io(relay, {
     transports: ["websocket"],
+    // A relay admits an app from another origin only if it names one of the relay's machines.
+    query: { machine },
     forceNew: true,
     reconnection: false,
     auth: (send) => send(credentials(socket.io.engine.id)),
@@ -46,6 +49,18 @@ export function dial(
   });
 }
 
+export async function answers(relay: string): Promise<boolean> {
+  const response = await fetch(new URL("/health", relay), {
+    mode: "no-cors",
+    cache: "no-store",
+    // Omitting credentials also keeps the probe off the connections that the page's own files left idle, which may all be dead.
+    credentials: "omit",
+    signal: AbortSignal.timeout(PROBE_MS),
+  }).catch(() => null);
+  // A proxy answers 5xx for a relay that is down. Another origin's answer has status 0.
+  return response !== null && response.status < 500;
+}
+
 /**
  * Resolves once the relay answers over HTTP, or on `signal`. Retrying the WebSocket itself would be slower:
  * browsers queue handshakes behind one that hangs, and delay them by seconds after a run of failures.
@@ -60,15 +75,7 @@ export function reachable(relay: string, isVisible: () => boolean, signal: Abort
     const probe = async () => {
       if (!isVisible() && Date.now() - lastProbe < HIDDEN_PROBE_EVERY_MS) return;
       lastProbe = Date.now();
-      const response = await fetch(new URL("/health", relay), {
-        mode: "no-cors",
-        cache: "no-store",
-        // Omitting credentials also keeps the probe off the connections that the page's own files left idle, which may all be dead.
-        credentials: "omit",
-        signal: AbortSignal.timeout(PROBE_MS),
-      }).catch(() => null);
-      // A proxy answers 5xx for a relay that is down. Another origin's answer has status 0.
-      if (response && response.status < 500) finish();
+      if (await answers(relay)) finish();
     };
     const timer = setInterval(probe, PROBE_EVERY_MS);
     signal.addEventListener("abort", finish);

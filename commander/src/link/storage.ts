@@ -6,7 +6,7 @@ import { createStore, del, entries, set } from "idb-keyval";
  * `memories`, the cached state, holds wire models. A field that they gain needs a default in `protocol/defaults.ts`,
  * not a new format.
  */
-const FORMATS = { pairings: 1, memories: 2, outbox: 1, push: 1, badge: 1, relay: 1 };
+const FORMATS = { pairings: 1, memories: 2, outbox: 1, push: 1, badge: 1, relay: 1, tap: 1 };
 
 interface Stored<T> {
   format: number;

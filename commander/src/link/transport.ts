@@ -1,7 +1,7 @@
 // Keeps one machine's socket up. Delivery is at most once: a caller that needs more resends on `opened`.
 import type { Socket } from "socket.io-client";
 import { context, decode, sign } from "../protocol/crypto";
-import type { Pairing } from "../protocol/pairing";
+import { type Pairing, relayOf } from "../protocol/pairing";
 import type { BatchEnvelope, DeviceAuth, Presence, Problem, Replay, StateEnvelope } from "../protocol/wire";
 import type { Authenticate } from "./channel";
 import { dial, pause, Refusal, reachable } from "./relay";
@@ -29,7 +29,10 @@ export interface Listener {
 
 /** What the link needs from the page around it. */
 export interface Host {
+  /** The app's own relay. */
   relay: string;
+  /** Lets the page connect to these relays. False if it must load again first. */
+  allow(relays: string[]): boolean;
   isVisible(): boolean;
   authenticate: Authenticate;
 }
@@ -51,11 +54,14 @@ export class Transport {
   ) {}
 
   async run(): Promise<void> {
+    const relay = relayOf(this.pairing, this.host.relay);
     let failures = 0;
     while (!this.stopped) {
       this.attempt = new AbortController();
       try {
-        await this.serve(await dial(this.host.relay, (id) => this.credentials(id), this.attempt.signal));
+        await this.serve(
+          await dial(relay, this.pairing.machine, (id) => this.credentials(id), this.attempt.signal),
+        );
         failures = 0;
         this.listener.closed();
       } catch (error) {
@@ -65,7 +71,7 @@ export class Transport {
       await pause(Math.min(failures * RETRY_MS, MAX_RETRY_MS));
       if (this.stopped) return;
       this.attempt = new AbortController();
-      await reachable(this.host.relay, this.host.isVisible, this.attempt.signal);
+      await reachable(relay, this.host.isVisible, this.attempt.signal);
     }
   }
 

@@ -1,8 +1,13 @@
-// What the page leaves for the service worker, which has no socket and no `<meta>` to read.
+// What the page and the service worker leave for each other. The worker has no socket and no `<meta>` to read.
 import type { Push } from "../protocol/wire";
 import { openKeyValueStore } from "./storage";
 
+/** The app's own relay. */
 export const relayStorage = openKeyValueStore<string>("relay");
+
+/** Where the last tapped notification leads, until a page has gone there. */
+export const tapStorage = openKeyValueStore<{ href: string; at: number }>("tap");
+export const LAST_TAP = "last";
 
 /** How many things need the user on each machine, as last known to the page or the worker. */
 export const badgeStorage = openKeyValueStore<number>("badge");

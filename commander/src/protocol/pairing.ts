@@ -29,9 +29,12 @@ export interface Pairing {
   seed: string;
   channelKey: string;
   permit: string;
+  /** The origin of the machine's relay. Absent for the app's own relay, which may move. */
+  relay?: string;
 }
 
-/** Reads only the fragment: a link never chooses the relay. */
+export const relayOf = (pairing: Pick<Pairing, "relay">, own: string): string => pairing.relay ?? own;
+
 export function parseLink(link: string): Invitation {
   const [, version, rest = ""] = /#pair=(\d+)\.(.*)$/.exec(link.trim()) ?? [];
   if (version && version !== String(VERSION)) {
@@ -47,14 +50,56 @@ export function parseLink(link: string): Invitation {
   return { machine, secret: decode(secret) };
 }
 
+/** What a Content-Security-Policy can name. A URL's host may also hold `*`, `;` and quotes. */
+const NAMEABLE = /^https?:\/\/[a-z0-9.-]+(:\d+)?$/;
+
+const isLoopback = (origin: string): boolean => /^(localhost|127\.[\d.]+)$/.test(new URL(origin).hostname);
+
+function originOf(address: string): string {
+  try {
+    return new URL(address).origin;
+  } catch {
+    throw new PulseError(
+      "invalid",
+      "That pairing link has no usable address. Copy all of it, from `http` on.",
+    );
+  }
+}
+
+/**
+ * The relay of the link's machine, or undefined if that is the app's own. A link to the app's own origin always
+ * means its own relay, so a link that opens the app cannot choose another: the user has to bring that one in.
+ */
+export function otherRelay(link: string, app: { origin: string; relay: string }): string | undefined {
+  const [address] = link.trim().split("#");
+  if (!address || originOf(address) === app.origin) return undefined;
+  const relay = originOf(new URL(address).searchParams.get("relay") ?? address);
+  if (relay === app.relay) return undefined;
+  const refuse = (cause: string) =>
+    new PulseError("invalid", `${cause} Run \`pulse up --tailscale\` on that machine, and pair again.`);
+  if (!NAMEABLE.test(relay)) throw refuse("That link's relay needs a plain host name or an IPv4 address.");
+  if (isLoopback(relay) && !isLoopback(app.origin))
+    throw refuse(`That link is for ${relay}, which only a browser on that machine can reach.`);
+  if (relay.startsWith("http:") && app.origin.startsWith("https:"))
+    throw refuse(
+      `This app came over HTTPS, so the browser will not let it reach ${relay}, which is plain HTTP.`,
+    );
+  return relay;
+}
+
 export const invitationId = (secret: Uint8Array): string => encode(derive(secret, context("invitation")));
 export const invitationKey = (secret: Uint8Array): Uint8Array => derive(secret, context("pairing"));
 
 /** Makes this device's keys for one machine. `envelope` may be sent again if the answer is lost. */
-export function beginPairing({ machine, secret }: Invitation, name: string) {
+export function beginPairing({ machine, secret }: Invitation, name: string, origin: string) {
   const [seed, exchangeSecret] = [newSecret(), newSecret()];
   const [invitation, key] = [invitationId(secret), invitationKey(secret)];
-  const request: PairRequest = { device: signerId(seed), exchange_key: exchangeKey(exchangeSecret), name };
+  const request: PairRequest = {
+    device: signerId(seed),
+    exchange_key: exchangeKey(exchangeSecret),
+    name,
+    origin,
+  };
   const body = seal(key, request, context("pair", machine, invitation));
   const envelope: PairEnvelope = { v: VERSION, invitation, body };
 

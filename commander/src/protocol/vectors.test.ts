@@ -13,7 +13,7 @@ import {
   unseal,
 } from "./crypto";
 import { batchContext, commandContext, stateContext } from "./envelopes";
-import { beginPairing, invitationId, invitationKey, parseLink } from "./pairing";
+import { beginPairing, invitationId, invitationKey, otherRelay, parseLink } from "./pairing";
 import type { BatchEnvelope, CommandEnvelope, PairRequest, StateEnvelope } from "./wire";
 
 const { machine, device, invitation } = vectors;
@@ -65,7 +65,7 @@ describe("the vectors shared with Python", () => {
 
 describe("pairing", () => {
   function answerAs(seed: string) {
-    const { envelope, finish } = beginPairing(parseLink(invitation.link), "Phone");
+    const { envelope, finish } = beginPairing(parseLink(invitation.link), "Phone", "https://pulse.example");
     const key = decode(invitation.key);
     const request = unseal<PairRequest>(key, envelope.body, boundTo("pair", envelope));
     const binding = sign(
@@ -98,6 +98,34 @@ describe("pairing", () => {
     [invitation.link.replace("pair=1", "pair=2"), "another version"],
   ])("the link %s is refused", (link, reason) => {
     expect(() => parseLink(link)).toThrow(reason);
+  });
+});
+
+describe("the relay of a link", () => {
+  const app = { origin: "https://app.example", relay: "https://relay.example" };
+
+  test.each([
+    ["", undefined],
+    ["https://app.example/", undefined],
+    ["https://app.example/?relay=https://evil.example", undefined],
+    ["https://relay.example/", undefined],
+    ["https://other.example/?relay=https://relay.example", undefined],
+    [" https://Desk.tail1.ts.net:8443/", "https://desk.tail1.ts.net:8443"],
+    ["https://app.example@evil.example/", "https://evil.example"],
+    ["https://other.example/?relay=https://far.example", "https://far.example"],
+  ])("at %s is %s", (address, relay) => {
+    expect(otherRelay(`${address}#pair=1.a.b`, app)).toBe(relay);
+  });
+
+  test.each([
+    ["http://192.168.1.7:3001/", "plain HTTP"],
+    ["http://localhost:3001/", "only a browser on that machine"],
+    ["https://*.example/", "plain host name"],
+    ["https://a;script-src/", "plain host name"],
+    ["https://other.example/?relay=javascript:x", "plain host name"],
+    ["desk.example/", "no usable address"],
+  ])("at %s is refused", (address, reason) => {
+    expect(() => otherRelay(`${address}#pair=1.a.b`, app)).toThrow(reason);
   });
 });
 

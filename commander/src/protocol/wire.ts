@@ -2219,6 +2219,10 @@ export interface PairRequest {
   device: string;
   exchange_key: string;
   name: string;
+  /**
+   * Of the app on the device, which another machine may have served. Its passkey belongs to that origin.
+   */
+  origin: string | null;
 }
 /**
  * A laptop's state. The lists are the index: a session or card that is not named here is gone.

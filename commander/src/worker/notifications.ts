@@ -2,7 +2,7 @@
 import { Channel } from "../link/channel";
 import { postDecision } from "../link/rest";
 import { openKeyValueStore } from "../link/storage";
-import { type NotificationData, relayStorage, showBadge } from "../link/worker-storage";
+import { LAST_TAP, type NotificationData, relayStorage, showBadge, tapStorage } from "../link/worker-storage";
 import { outcomeText } from "../model/receipts";
 import { PulseError } from "../protocol/errors";
 import type { Pairing } from "../protocol/pairing";
@@ -39,12 +39,16 @@ export async function show(push: Push): Promise<void> {
   await showBadge(push.machine, push.pending);
 }
 
+/** iOS opens the app at its start whatever address it is given (WebKit bug 259212), so the page looks the place up. */
 async function open({ machine, session, card }: Push): Promise<void> {
-  const place = card ? `c/${machine}/${card.id}` : session ? `s/${machine}/${session}` : "";
-  const url = `${self.registration.scope}#/${place}`;
-  const [window] = await self.clients.matchAll({ type: "window" });
-  if (window) await Promise.allSettled([window.focus(), window.navigate(url)]);
-  else await self.clients.openWindow(url);
+  const place = card ? `c/${machine}/${card.id}/${session}` : session ? `s/${machine}/${session}` : "";
+  const href = `#/${place}`;
+  await tapStorage.put(LAST_TAP, { href, at: Date.now() }).catch(console.warn);
+  const [window] = await self.clients.matchAll({ type: "window", includeUncontrolled: true });
+  window?.postMessage("tapped");
+  await (window ? window.focus() : self.clients.openWindow(self.registration.scope + href)).catch(
+    console.warn,
+  );
 }
 
 async function decide(

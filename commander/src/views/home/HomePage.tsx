@@ -1,6 +1,6 @@
 import { Plus, Settings } from "lucide-react";
 import { useEffect } from "react";
-import { redirect } from "../../device/route";
+import { redirect, sessionHref } from "../../device/route";
 import type { MachineView } from "../../link/registry";
 import { isAtWork, needs } from "../../model/attention";
 import { count } from "../../model/format";
@@ -11,6 +11,8 @@ import { DialogView } from "../cards/DialogView";
 import { Empty, Loading } from "../shell/Empty";
 import { GateProblem } from "../shell/GateProblem";
 import { ListControls, setQuery, useSearch } from "./ListControls";
+import { Machines } from "./Machines";
+import { NotificationsOff, NotificationsOffer } from "./Notifications";
 import { Quotas } from "./Quotas";
 import { SessionList } from "./SessionList";
 
@@ -78,7 +80,7 @@ interface Props {
   machines: MachineView[];
   wide: boolean;
   /** The card whose notification was tapped. */
-  wanted?: { machine: string; id: string };
+  wanted?: { machine: string; id: string; session?: string };
 }
 
 export function HomePage({ machines, wide, wanted }: Props) {
@@ -93,7 +95,7 @@ export function HomePage({ machines, wide, wanted }: Props) {
     card?.scrollIntoView();
     card?.focus({ preventScroll: true });
     if (!card) void machine.link.reportOutcome(wanted.id);
-    redirect("#/");
+    redirect(!card && wanted.session ? sessionHref(machine.id, wanted.session) : "#/");
   }, [machines, wanted, isSearching]);
 
   const cards = machines.flatMap((machine) => machine.cards.map((card) => ({ machine, card })));
@@ -118,6 +120,7 @@ export function HomePage({ machines, wide, wanted }: Props) {
   const needed = machines.flatMap(needs).length;
   const showsCards = waiting.length > 0 && !isSearching;
   const quotas = !isSearching && <Quotas machines={machines} />;
+  const offer = !isSearching && <NotificationsOffer machines={machines} />;
 
   return (
     <>
@@ -141,6 +144,7 @@ export function HomePage({ machines, wide, wanted }: Props) {
               {waiting.map(({ view }) => view)}
             </section>
           )}
+          {!showsCards && offer}
           {!showsCards && !isSearching && <NoCards machines={machines} wide={wide} />}
           {machines.map((machine) => (
             <Warnings key={machine.id} machine={machine} />
@@ -148,7 +152,10 @@ export function HomePage({ machines, wide, wanted }: Props) {
           {/* Nothing stands between the cards and the rest of what needs the user. */}
           {!showsCards && quotas}
           {!wide && <SessionList machines={machines} followsCards={showsCards} />}
+          {showsCards && offer}
           {showsCards && quotas}
+          {!isSearching && <Machines machines={machines} />}
+          {!isSearching && <NotificationsOff machines={machines} />}
         </div>
       </div>
       {!wide && <Dock />}

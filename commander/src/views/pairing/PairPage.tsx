@@ -1,31 +1,33 @@
-import { ScanLine } from "lucide-react";
+import { ClipboardPaste, ScanLine } from "lucide-react";
 import { lazy, useState } from "react";
 import { useStore } from "zustand";
-import { pairingProgress, pairWith } from "../../app";
+import { isInstalled, isIos } from "../../device/platform";
+import { pairingStep, pairWith } from "../../pairing";
+import { toast } from "../../toasts";
 import { Boundary } from "../shell/Boundary";
 import { Empty, Loading, PulseLine } from "../shell/Empty";
 import { Sheet } from "../shell/Sheet";
+import { withCode } from "../text/withCode";
+import { ConfirmRelay } from "./ConfirmRelay";
+import { InstallFirst } from "./InstallFirst";
 
 const Scanner = lazy(() => import("./Scanner"));
 
-export function PairPage() {
-  const { busy, error } = useStore(pairingProgress);
-  const [link, setLink] = useState("");
+function EnterLink({ error, retry = "" }: { error?: string; retry?: string }) {
+  const [link, setLink] = useState(retry);
   const [scanning, setScanning] = useState(false);
 
   function pair(found: string) {
     setScanning(false);
     setLink("");
-    void pairWith(found);
+    pairWith(found);
   }
 
-  if (busy) {
-    return (
-      <Empty title="Pairing" alive>
-        Exchanging keys with your machine.
-      </Empty>
-    );
-  }
+  const paste = () =>
+    navigator.clipboard
+      .readText()
+      .then(pair, () => toast("bad", "Could not paste", "Scan the code instead."));
+
   return (
     <div className="scroll">
       <div className="column welcome">
@@ -37,7 +39,7 @@ export function PairPage() {
         </p>
         {error && (
           <p className="callout" data-tone="bad" role="alert">
-            {error}
+            {withCode(error)}
           </p>
         )}
         <button
@@ -48,6 +50,11 @@ export function PairPage() {
         >
           <ScanLine /> Scan the code
         </button>
+        {isIos && isInstalled() && isSecureContext && (
+          <button type="button" className="button" onClick={paste}>
+            <ClipboardPaste /> Paste the copied link
+          </button>
+        )}
         {!isSecureContext && (
           <p className="hint">Scanning here needs HTTPS. Use the camera app, or paste the link.</p>
         )}
@@ -84,4 +91,22 @@ export function PairPage() {
       )}
     </div>
   );
+}
+
+export function PairPage() {
+  const state = useStore(pairingStep);
+  switch (state.step) {
+    case "enter":
+      return <EnterLink error={state.error} retry={state.retry} />;
+    case "install":
+      return <InstallFirst link={state.link} />;
+    case "confirm":
+      return <ConfirmRelay link={state.link} relay={state.relay} />;
+    case "busy":
+      return (
+        <Empty title="Pairing" alive>
+          Exchanging keys with your machine.
+        </Empty>
+      );
+  }
 }

@@ -1,7 +1,7 @@
 // What one machine knows about this device: where to push, and its passkey.
 import { useState } from "react";
 import { createPasskey, passkeyUnavailableReason } from "../../device/passkey";
-import { pushUnavailableReason, setPush } from "../../device/push";
+import { noteStatus, pushUnavailableReason, setPush } from "../../device/push";
 import type { MachineView } from "../../link/registry";
 import { ago } from "../../model/format";
 import { messageOf } from "../../protocol/errors";
@@ -27,7 +27,10 @@ export function DeviceSettings({ machine }: { machine: MachineView }) {
 
   async function change(failure: string, work: () => Promise<DeviceStatus>) {
     setWorking(true);
-    await work().catch((error) => toast("bad", failure, messageOf(error)));
+    await work().then(
+      (status) => noteStatus(machine, status),
+      (error) => toast("bad", failure, messageOf(error)),
+    );
     setChanges(changes + 1);
     setWorking(false);
   }

@@ -1,9 +1,9 @@
 import { lazy } from "react";
 import { useStore } from "zustand";
-import { pairingProgress } from "../../app";
 import { type Route, route as routeStore } from "../../device/route";
 import { updates } from "../../device/updates";
 import type { MachineView } from "../../link/registry";
+import { pairingStep } from "../../pairing";
 import { Dock, HomePage } from "../home/HomePage";
 import { ListControls } from "../home/ListControls";
 import { SessionList } from "../home/SessionList";
@@ -28,8 +28,8 @@ export function preloadPages(): void {
 const reload = () => location.reload();
 
 function Page({ route, machines, wide }: { route: Route; machines: MachineView[]; wide: boolean }) {
-  const { busy } = useStore(pairingProgress);
-  if (busy || machines.length === 0) return <PairPage />;
+  const { step } = useStore(pairingStep);
+  if (step === "busy" || machines.length === 0) return <PairPage />;
   switch (route.page) {
     case "home":
       return <HomePage machines={machines} wide={wide} wanted={route.card} />;
