@@ -21,7 +21,7 @@ export function Machines({ machines }: { machines: MachineView[] }) {
             <div>
               <strong>{machine.name}</strong>
               <p className="hint">{connectionText(machine)}</p>
-              <p className="hint">Relay {new URL(relayOf(machine.link.pairing, relay)).host}</p>
+              <p className="hint">via {new URL(relayOf(machine.link.pairing, relay)).host}</p>
             </div>
           </li>
         ))}
