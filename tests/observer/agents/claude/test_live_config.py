@@ -2,6 +2,7 @@
 
 import json
 
+from observer.agents.claude.state import ClaudeState
 from support.model import bash, say, use, write_plan
 from support.story import replies, turns_ended
 from support.waiting import until
@@ -139,3 +140,17 @@ async def test_a_project_cannot_make_the_default_a_mode_that_seldom_asks(laptop,
     await task.configure(permission_mode=None)
     await task.turn()
     assert task.view["permission_mode"] == "default"
+
+
+async def test_a_slash_command_counts_when_the_transcript_tells_of_it_first(observer):
+    worker = observer.worker("claude")
+    with observer.store.transaction():
+        observer.store.get("w1").adapter_state(ClaudeState).flags = []
+    await observer.command("send", session="w1", text="/model haiku")
+    await observer.wait(0)
+    [key] = [message["uuid"] for message in worker.received()]
+    with observer.store.transaction():
+        observer.store.get("w1").record_delivery(key)
+    result = {"subtype": "success", "is_error": False, "result": "Set model to haiku"}
+    await worker.write({"type": "result", "user_message_uuids": [key], **result})
+    assert observer.view("w1").config.model == "haiku"
