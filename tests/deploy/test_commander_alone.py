@@ -28,5 +28,7 @@ async def test_a_cached_app_follows_when_its_relay_changes(scratch, browser):
     await page.evaluate(WORKER_REPLACED)
     response = await page.reload()
     assert response.from_service_worker
-    assert "wss://new.localhost" in response.headers["content-security-policy"]
+    await expect(page.locator("meta[http-equiv=Content-Security-Policy]")).to_have_attribute(
+        "content", "connect-src 'self' https://new.localhost wss://new.localhost"
+    )
     await expect(page.locator("meta[name=pulse-relay]")).to_have_attribute("content", "https://new.localhost")
