@@ -211,6 +211,11 @@ class Checkpoints:
             with self._store.best_effort():
                 session.view.checkpoints.problem = sentence
 
+    def _note_gap(self, session: Session, turn: int) -> None:
+        if turn not in (known := session.private.untracked_turns) and self._store.has(session):
+            with self._store.best_effort():
+                session.private.untracked_turns = [*known[-99:], turn]
+
     async def _baseline(self, session: Session) -> None:
         if root := await self.root_of(session):
             await self.checkpoint(root, reread_rules=True)
@@ -239,6 +244,7 @@ class Checkpoints:
         await asyncio.shield(turn.baseline)
         if (own := session.view.checkpoints.root) is None or self._folders[own].problem:
             # It has no checkpoints, but what it names in another session's project is not that session's.
+            self._note_gap(session, turn.number)
             named = await vault.run(partial(targets.named_by, call))
             self._windows.by_call[key] = Window(
                 session=session.id, turn=turn.number, root="", start=heard_at, targets=named, is_compared=True
@@ -273,6 +279,7 @@ class Checkpoints:
                 await vault.run(partial(self._save, key, window, watched, None))
         except PulseError as error:
             self._report(session, f"a checkpoint failed ({error.message})")
+            self._note_gap(session, turn.number)
             return
         self._windows.open(key, window, watched)
         if watched.waited and self._folders[root].lock.locked():
@@ -399,6 +406,9 @@ class Checkpoints:
                 None, map(self._store.find, {w.session for w in windows.values() if w.root == root})
             ):
                 self._report(session, folder.problem)
+            for key in closed:
+                if owner := self._store.find(key[0]):
+                    self._note_gap(owner, windows[key].turn)
         folder.seconds = time.time() - folder.began_at
         for key in closed:
             windows[key].is_compared, windows[key].saved = True, {}

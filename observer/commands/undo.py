@@ -88,7 +88,9 @@ class UndoCommands:
             propose = (
                 self._propose_redo
                 if command.redo
-                else partial(self._propose_undo, command, session.private.turns)
+                else partial(
+                    self._propose_undo, command, session.private.turns, session.private.untracked_turns
+                )
             )
 
             def run() -> tuple[_Proposal, files.UndoPlan]:
@@ -151,7 +153,7 @@ class UndoCommands:
         return chosen, sorted({row.turn for row in chosen})
 
     def _propose_undo(
-        self, command: commands.UndoCommand, last: int, session_id: str, root: str
+        self, command: commands.UndoCommand, last: int, untracked: list[int], session_id: str, root: str
     ) -> _Proposal:
         vault = self._vault
         rows, turns = self._choose(command, vault.log.changes(session_id), last)
@@ -171,9 +173,14 @@ class UndoCommands:
         uncertain = [
             each.path for each in review.net(vault.objects, [row for row in rows if row.path in doubtful])
         ]
-        return _Proposal(
-            record, plan, uncertain, self._beyond_files(session_id, turns) * (command.path is None)
-        )
+        first, end = command.turn or turns[0], last if command.later_turns else turns[-1]
+        gaps = [
+            f"A checkpoint failed during turn {turn}, so some of its changes may be missing here, and will stay."
+            for turn in untracked
+            if first <= turn <= end
+        ]
+        notes = [*gaps, *self._beyond_files(session_id, turns)]
+        return _Proposal(record, plan, uncertain, notes * (command.path is None))
 
     def _beyond_files(self, session_id: str, numbers: list[int]) -> list[str]:
         log, notes = self._vault.log, []

@@ -105,6 +105,8 @@ class Private(BaseModel):
     """How many tasks have begun."""
     ending: events.TurnEnd | None = None
     """The summary of the task that has just ended, until a checkpoint has told its files."""
+    untracked_turns: list[int] = []
+    """Those in which a checkpoint failed, so that some of their changes may be unknown."""
     notes: list[str] = []
     """What the agent is told along with its next prompt."""
     calls: dict[str, OpenCall] = {}

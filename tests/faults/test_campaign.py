@@ -8,9 +8,9 @@ from support.laptop import ROOT
 
 
 async def test_nothing_is_lost_doubled_or_invented(scratch):
-    campaign = Campaign(scratch, seed=1, sessions=5, calls=24, lines=6)
+    campaign = Campaign(scratch, seed=1, sessions=5, calls=24, lines=6, steered=2)
     assert await campaign.run() == {}, campaign.summary()
-    assert campaign.faults
+    assert campaign.faults and campaign.steering.done["stops"]
 
 
 async def test_the_campaign_fails_when_commands_are_not_deduplicated(scratch):

@@ -1,4 +1,4 @@
-"""A seeded fault campaign: real relay, observer and hook handlers, under kills and broken links.
+"""A seeded fault campaign: real relay, observer and hook handlers, under kills, broken links and a full disk.
 
 The agents are stand-ins that treat the hooks as Claude Code does: a call runs only if its hook exits with 0
 and allows it. Which faults come, and in what order, follows from the seed. Their timing does not.
@@ -9,12 +9,15 @@ import contextlib
 import json
 import random
 import re
+import resource
+import sys
 from collections import Counter
 
 import psutil
 import socketio
 
 from relay.protocol.errors import PulseError
+from support.campaign_steering import SteeredSession, Steering
 from support.hook_player import HookPlayer, tool_call
 from support.laptop import free_port
 from support.phone import Phone
@@ -32,16 +35,30 @@ EVENT_VARIABLE = "CAMPAIGN_HOOK_EVENT"
 class _Agent(HookPlayer):
     """A headless session, which notes the messages that its hooks pass on to the model."""
 
-    def __init__(self, laptop, session, received):
+    def __init__(self, laptop, session, received, folder):
         super().__init__(laptop, session, attended=False)
-        self._received = received
+        self._received, self.folder = received, folder
+        folder.mkdir(exist_ok=True)
+
+    async def begin_turn(self):
+        while await self.fire("UserPromptSubmit", prompt="work") is None:
+            pass
+
+    async def end_turn(self):
+        while await self.fire("Stop") != {}:
+            pass
 
     async def fire(self, event, **fields):
         """Returns the hook's output, or None if the hook failed or was killed."""
-        ran = await self.laptop.hook(event, self.session, env={EVENT_VARIABLE: event}, **fields)
+        ran = await self.laptop.hook(
+            event, self.session, env={EVENT_VARIABLE: event}, cwd=str(self.folder), **fields
+        )
         if ran.code:
             return None
-        output = json.loads(ran.out or "{}").get("hookSpecificOutput", {})
+        whole = json.loads(ran.out or "{}")
+        output = whole.get("hookSpecificOutput", {}) | {
+            name: whole[name] for name in whole.keys() & {"decision"}
+        }
         self._received += re.findall(r"^> (.*)$", output.get("additionalContext", ""), re.MULTILINE)
         return output
 
@@ -119,14 +136,18 @@ class Device:
 
 
 class Campaign:
-    def __init__(self, laptop, *, seed, sessions, calls, lines, program=None, patience=90):
-        """Each session makes `calls` calls, and says `lines` lines before each."""
+    def __init__(self, laptop, *, seed, sessions, calls, lines, steered=0, program=None, patience=90):
+        """Each session makes `calls` calls, and says `lines` lines before each. `steered` more work meanwhile."""
         self.laptop, self.random, self._seed = laptop, random.Random(seed), seed
-        self.sessions, self._calls, self._lines = [f"s{n}" for n in range(sessions)], calls, lines
+        self.sessions = [f"s{n}" for n in range(sessions + steered)]
+        self._calls, self._lines, self.steering = calls, lines, Steering()
         self._program = program or [laptop.program]
         self.confirmed, self.messages, self.read = [], [], []
         self.outcomes, self.said, self.faults = {}, dict.fromkeys(self.sessions, ""), Counter()
-        self._agents = [_Agent(laptop, session, self.read) for session in self.sessions]
+        self._agents = [_Agent(laptop, name, self.read, laptop.project) for name in self.sessions[:sessions]]
+        self._steered = [
+            _Agent(laptop, name, self.read, laptop.home / name) for name in self.sessions[sessions:]
+        ]
         self._patience = patience
 
     async def _start_relay(self):
@@ -160,8 +181,11 @@ class Campaign:
                     for device in devices
                     for loop in (device.stay_connected(), device.answer_cards(tasks), device.follow_events())
                 ]
+                loops.append(tasks.create_task(self._revive_observer()))
                 chaos = tasks.create_task(self._inject_faults())
-                await asyncio.gather(*(self._work(agent, devices) for agent in self._agents))
+                work = asyncio.gather(*(self._work(agent, devices) for agent in self._agents))
+                steered = (SteeredSession(self, agent, devices) for agent in self._steered)
+                await asyncio.gather(work, *(each.work_until(work.done) for each in steered))
                 chaos.cancel()
                 if self._relay.returncode is not None:
                     await self._start_relay()
@@ -191,8 +215,13 @@ class Campaign:
             if self.outcomes[name] in ("allow", "passed"):
                 await agent.fire("PostToolUse", **call, tool_response="done")
         await asyncio.gather(*sending)
-        while await agent.fire("Stop") != {}:
-            pass
+        await agent.end_turn()
+
+    async def _revive_observer(self):
+        """Any hook starts it again. At a real desk, the waiter of an idle session does."""
+        while True:
+            await asyncio.sleep(1)
+            await self._agents[0].fire("Notification", message="", notification_type="auth_success")
 
     async def _write(self, device, session, text):
         if (await device.command("send", session=session, text=text))["result"]:
@@ -202,6 +231,7 @@ class Campaign:
         plan = random.Random(self._seed)
         while True:
             kinds = ["relay", "observer", "handler", "handler", "reset", "reset", "stall", "leave_half_open"]
+            kinds += ["disk"] * (sys.platform == "linux")
             plan.shuffle(kinds)
             for fault in kinds:
                 await asyncio.sleep(plan.uniform(0.2, 1.4))
@@ -214,12 +244,25 @@ class Campaign:
                     elif fault == "observer":
                         [observer, *_] = self.laptop.processes("observer.daemon")
                         observer.kill()
+                    elif fault == "disk":
+                        await self._fill_disk(plan.uniform(0.3, 1.5))
                     elif fault == "handler":
                         [victim, *_] = self.random.sample(_killable_hooks(), 1)
                         victim.kill()
                     else:
                         getattr(proxy, fault)()
                     self.faults[fault] += 1
+
+    async def _fill_disk(self, seconds):
+        """What the observer cannot save is held in memory, so no kill comes until it has been saved."""
+        if self.laptop.health():
+            observer = psutil.Process(int((self.laptop.paths.state / "observer.pid").read_text()))
+            observer.rlimit(psutil.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+            try:
+                await asyncio.sleep(seconds)
+            finally:
+                observer.rlimit(psutil.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+            await until(lambda: "cannot write" not in str(self.laptop.health()))
 
     async def _find_violations(self, devices):
         laptop = self.laptop
@@ -275,10 +318,11 @@ class Campaign:
             "card or session stuck": [] if calm else [laptop.pending(), laptop.sessions()],
             "hook process stuck": laptop.processes("sidecar_hook"),
         }
-        return {name: found for name, found in checks.items() if found}
+        return {name: found for name, found in (checks | self.steering.violations).items() if found}
 
     def summary(self):
         return (
             f"{len(self.outcomes)} calls ({dict(Counter(self.outcomes.values()))}), {self.events} events, "
-            f"{len(self.messages)} messages, {len(self.sessions)} sessions; faults: {dict(self.faults)}"
+            f"{len(self.messages)} messages, {len(self.sessions)} sessions, {dict(self.steering.done)}; "
+            f"faults: {dict(self.faults)}"
         )

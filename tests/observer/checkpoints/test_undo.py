@@ -152,3 +152,18 @@ async def test_undoing_a_renamed_file_brings_back_its_old_name(agent, repository
     await agent.turn("mv top.txt moved.txt; echo more >> moved.txt")
     await agent.undo(path=str(repository / "moved.txt"))
     assert contents(repository) == before
+
+
+async def test_an_undo_says_that_a_checkpoint_failed_during_its_turn(agent, repository, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    await agent.begin()
+    await agent.run("touch tracked")
+    with monkeypatch.context() as patch:
+        patch.setattr(agent.observer.app.checkpoints.vault.log, "open_window", full)
+        await agent.run("touch unseen")
+    await agent.end()
+    await agent.turn("touch later")
+    assert (await agent.undo()).notes == []
+    assert "A checkpoint failed during turn 1" in (await agent.undo()).notes[0]
