@@ -59,4 +59,4 @@ def remove() -> list[str]:
         return []
     settings = SettingsFile(hooks_path())
     hooks.remove(settings)
-    return settings.report_save("Removed Pulse's hook from")
+    return settings.report_removal("Removed Pulse's hook from", is_ours)

@@ -49,7 +49,7 @@ def remove() -> list[str]:
     return (
         service
         + alias.remove(Paths.find())
-        + settings.report_save(f"Removed {removed} Pulse hooks from")
+        + settings.report_removal(f"Removed {removed} Pulse hooks from", hooks.is_ours)
         + servers.report_save("Removed Pulse's MCP server from")
         + codex.remove()
     )

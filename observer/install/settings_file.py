@@ -9,6 +9,7 @@ import os
 import re
 import stat
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,6 +19,7 @@ from relay.protocol.errors import PulseError
 
 JsonPath = tuple[str | int, ...]
 
+_BACKUP = ".pulse-backup-"
 _DECODER = json.JSONDecoder()
 _SPACE = re.compile(r"[ \t\r\n]*")
 _PUNCTUATION = re.compile(r"[ \t\r\n]*[,:]?[ \t\r\n]*")
@@ -173,8 +175,25 @@ class SettingsFile:
         backup = self.save()
         return [f"{change} {self.path}", *([f"  Backup: {backup}"] if backup else [])]
 
+    def report_removal(self, change: str, has_ours: Callable[[str], bool]) -> list[str]:
+        """Like `report_save`, but deletes a file that Pulse made if nothing is left in it."""
+        try:
+            if not self.changed or self.value or self._was_there_before(has_ours):
+                return self.report_save(change)
+            self.path.unlink()
+        except OSError as error:
+            self.refuse(str(error.strerror))
+        return [f"{change} {self.path}", "  It held nothing else, so it was deleted."]
+
+    def _was_there_before(self, has_ours: Callable[[str], bool]) -> bool:
+        """Pulse then left a backup that has none of its own entries."""
+        backups = (
+            path.read_text(errors="replace") for path in self.path.parent.glob(f"{self.path.name}{_BACKUP}*")
+        )
+        return self.path.is_symlink() or not all(map(has_ours, backups))
+
     def _back_up(self, original: bytes) -> Path:
-        backup = self.path.with_name(f"{self.path.name}.pulse-backup-{time.strftime('%Y%m%d-%H%M%S')}")
+        backup = self.path.with_name(f"{self.path.name}{_BACKUP}{time.strftime('%Y%m%d-%H%M%S')}")
         while backup.exists():
             backup = backup.with_name(f"{backup.name}+")
         atomic.write(backup, original)

@@ -8,7 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from observer.install import codex
 from observer.install.settings_file import add_to_text, remove_from_text
+from observer.system.paths import Paths
 from support.laptop import ROOT
 
 THEIRS = """{
@@ -67,6 +69,16 @@ def test_it_merges_once_and_removal_restores_every_byte(file, setup, original):
     setup("--remove")
     assert (file.read_bytes(), file.stat().st_mode & 0o777) == (original, 0o640)
     assert "Nothing changed" in setup("--remove").stdout
+
+
+def test_removal_deletes_the_files_that_only_pulse_has_used(file, setup, tmp_path, monkeypatch):
+    monkeypatch.setenv("CODEX_HOME", str(tmp_path / ".codex"))
+    for state in ("first place", "second place"):
+        codex.install(Paths(tmp_path / state, tmp_path / state))
+    setup()
+    assert file.exists() and codex.hooks_path().exists()
+    assert setup("--remove").stdout.count("it was deleted") == 2
+    assert not file.exists() and not codex.hooks_path().exists()
 
 
 @pytest.mark.parametrize(
