@@ -93,7 +93,8 @@ def in_reading_order(history: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
             named[event["id"]]["text"] += event["text"]
             continue
         if event["type"] in ("text", "tool_call", "prompt"):
-            named[event.get("id", event["seq"])] = event
+            # A prompt that came through Pulse is printed as its delivery, the row before it.
+            named[event.get("id", event["seq"])] = rows[-1] if rows and event.get("message") else event
         later = named.get(event.get("before"))
         place = next((n for n in reversed(range(len(rows))) if rows[n] is later), 0) if later else len(rows)
         rows.insert(place, event)

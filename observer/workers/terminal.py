@@ -63,6 +63,9 @@ class PromptBox:
         """Whether Enter would now submit that text, and do nothing else."""
         return True
 
+    async def await_refusal(self, text: str) -> None:
+        """After Enter. Gives the program time to turn that text down, before it counts as delivered."""
+
 
 def as_paste(text: str) -> str:
     return f"\x1b[200~{text}\x1b[201~"
@@ -150,6 +153,7 @@ class Terminal:
             with self._store.best_effort():
                 session.private.typed = (message.id, text)
             if await self.press("\r", before):
+                await box.await_refusal(text)
                 with self._store.best_effort():
                     session.inbox.acknowledge(message.id)
                 return

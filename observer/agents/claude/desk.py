@@ -7,7 +7,7 @@ from observer.agents.claude.recorder import Recorder
 from observer.model import lifecycle as life
 from observer.model.session import Session
 from observer.workers.manager import Exit
-from relay.protocol.state import Capabilities
+from relay.protocol.state import Capabilities, Config
 
 # How long a session that is moving to the background waits for its new process.
 MOVE_SECONDS = 20
@@ -33,6 +33,12 @@ def capabilities(session: Session) -> Capabilities:
         take_over=has_desk or lifecycle.has_terminal,
         locked=_LOCKED,
     )
+
+
+def config_after(session: Session) -> Config:
+    """For a headless agent that goes on from the desk. A model or mode from before the desk had it is out of date."""
+    mode = modes.kept(session.view.permission_mode)
+    return session.view.config.model_copy(update={"model": None, "permission_mode": mode})
 
 
 class Departures:
@@ -87,9 +93,8 @@ class Departures:
             session.view.capabilities = capabilities(session)
         else:
             self._recorder.wind_down()
-            # A message now resumes it, headless. A model or mode from before the desk had it is out of date.
-            config = session.view.config
-            config.model, config.permission_mode = None, modes.kept(session.view.permission_mode)
+            # A message now resumes it, headless.
+            session.view.config = config_after(session)
             session.view.capabilities = (
                 Capabilities() if session.view.demo else headless.capabilities(self._store)
             )

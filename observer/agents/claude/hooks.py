@@ -15,7 +15,7 @@ from observer.agents.claude.mail import Caller
 from observer.agents.claude.meter import Meter
 from observer.agents.claude.payloads import MAX_PAYLOAD, Hook, Output
 from observer.agents.claude.processes import Family
-from observer.agents.claude.state import ClaudeState, conversation_of, twins_of
+from observer.agents.claude.state import ClaudeState, conversation_of, moved_to, twins_of
 from observer.approvals.gate import strictness
 from observer.model import lifecycle as life
 from observer.model.session import Session
@@ -107,9 +107,12 @@ class HookRouter:
         if session and session.agent != self._adapter.name:
             raise PulseError("conflict", f"Session {session.id} belongs to another agent")
         has_moved = self._own_id(hook.session_id) != hook.session_id
-        if session is None and (
-            hook.hook_event_name == "SessionEnd" or (has_moved and hook.hook_event_name not in _REVIVING)
-        ):
+        is_straggler = hook.hook_event_name == "SessionEnd" or (
+            has_moved and hook.hook_event_name not in _REVIVING
+        )
+        # The agents view keeps a process ready for its next task. That is a session only once it has a prompt.
+        is_spare = family.is_background and hook.source == "startup"
+        if session is None and (is_straggler or is_spare):
             return {}
         with self._store.best_effort():
             if owner and owner.private.worker and caller.agent_pid:
@@ -160,12 +163,8 @@ class HookRouter:
         return branch if has_moved and (runs_there or self._store.find(branch)) else agent_session_id
 
     def _find(self, agent_session_id: str) -> Session | None:
-        if session := self._store.find(self._own_id(agent_session_id)):
-            return session
-        for session in (each for each in self._store.loaded() if each.agent == self._adapter.name):
-            if (move := session.adapter_state(ClaudeState).move) and move.target == agent_session_id:
-                return session
-        return None
+        own = self._store.find(self._own_id(agent_session_id))
+        return own or moved_to(agent_session_id, self._store.loaded())
 
     async def _moved_here(self, hook: Hook) -> Session | None:
         """A move to the background looks like a fork. Only the old transcript tells them apart."""

@@ -7,6 +7,7 @@ from typing import Literal
 
 AFTER_USAGE_LIMIT = "Your claude.ai usage limit has reset"
 INTERRUPTED = "[Request interrupted by user"
+UNKNOWN_COMMAND = "Unknown command: "
 WAKE_UP = "<task-notification"
 _MACHINE_MADE = (
     *(AFTER_USAGE_LIMIT, INTERRUPTED, WAKE_UP, "<system-reminder", "<command-", "<local-command-", "<bash-"),

@@ -10,6 +10,7 @@ from observer.agents.adapter import Adapter
 from observer.agents.claude import headless, processes, transcript
 from observer.agents.claude.controller import ClaudeController
 from observer.agents.claude.records import Entry
+from observer.agents.claude.state import moved_to
 from observer.model.session import Session
 from observer.system.paths import claude_folder
 from observer.system.tasks import run_query
@@ -26,6 +27,8 @@ _SESSION_FILE = re.compile(r"(?!agent-)\w[\w.-]{0,127}\.jsonl", re.ASCII)
 class _Summary:
     listed: PastSession
     started_at: float
+    continued_in: str | None
+    """The conversation moved to the background under this id, whose file begins with a copy of this one."""
 
 
 def _head(path: Path) -> list[Entry]:
@@ -72,7 +75,8 @@ def _summarise(path: Path, status: os.stat_result) -> _Summary | None:
         updated_at=max(times),
         live=False,
     )
-    return _Summary(listed, min(times))
+    last = [entry for entry in entries if entry.type in ("user", "assistant", "continued-in")][-1:]
+    return _Summary(listed, min(times), last[0].continuedInSessionId if last else None)
 
 
 class Past:
@@ -94,12 +98,11 @@ class Past:
     def _list(self) -> list[PastSession]:
         live = {listing.sessionId for listing in processes.listings(claude_folder())}
         summaries = filter(None, map(self._summary, (claude_folder() / "projects").glob("*/*.jsonl")))
-        oldest_first = sorted((each.listed for each in summaries), key=lambda each: each.updated_at)
+        oldest_first = sorted(summaries, key=lambda each: each.listed.updated_at)
         # A session that has moved between folders may have left a file in each.
-        found = {each.id: each for each in oldest_first}
-        return [
-            each.model_copy(update={"live": True}) if each.id in live else each for each in found.values()
-        ]
+        found = {each.listed.id: each for each in oldest_first}
+        latest = (each.listed for each in found.values() if each.continued_in not in found)
+        return [each.model_copy(update={"live": True}) if each.id in live else each for each in latest]
 
     async def sessions(self) -> list[PastSession]:
         return await run_query(self._list)
@@ -109,9 +112,12 @@ class Past:
             paths = transcript.locate(claude_folder(), session_id)
             return [(path, summary) for path in paths if (summary := self._summary(path))]
 
-        found = [] if self._store.find(session_id) else await run_query(find)
+        def known() -> Session | None:
+            return self._store.find(session_id) or moved_to(session_id, self._store.loaded())
+
+        found = [] if known() else await run_query(find)
         with self._store.transaction():
-            if (session := self._store.find(session_id)) is None and found:
+            if (session := known()) is None and found:
                 path, summary = found[0]
                 session = self._store.create(session_id, self._adapter.name, summary.listed.cwd)
                 session.view.started_at = session.view.updated_at = summary.started_at

@@ -62,10 +62,13 @@ class Family:
         return any(word.startswith("--permission-prompt-tool") for word in self.arguments)
 
     @property
+    def is_background(self) -> bool:
+        return self.environment.get("CLAUDE_CODE_SESSION_KIND") == "bg"
+
+    @property
     def has_own_environment(self) -> bool:
         """A background process gets part of its environment later, such as the gateway that its key is meant for."""
-        is_whole = self.environment.get("CLAUDE_CODE_SESSION_KIND") != "bg"
-        return is_whole and self.environment.get("HOME") == str(Path.home())
+        return not self.is_background and self.environment.get("HOME") == str(Path.home())
 
 
 def family_of(handler_pid: int, agent_pid: int, path: str = "") -> Family:

@@ -25,6 +25,7 @@ _MODE_LABELS = {
 }
 # An Esc after the turn has ended clears the desk's draft, or opens the rewind dialog.
 REPEAT_SECONDS = 2
+REFUSAL_SECONDS = 2
 # The model is told that a paste of four lines or 900 characters may not be the user's own words.
 _PIECE = re.compile(r"[^\n]{1,300}\n?|\n")
 # Such as "[Image #1]", which stands for a path, or for the middle of a long text.
@@ -77,6 +78,7 @@ def shows_only(draft: str | None, text: str) -> bool:
 class ClaudePromptBox(PromptBox):
     def __init__(self, controller: Controller) -> None:
         self._store, self._session, self._terminal = controller.store, controller.session, controller.terminal
+        self._refresh = controller.refresh
         self.last_prompt = ""
         self._interrupted: tuple[str, float] | None = None
 
@@ -92,11 +94,20 @@ class ClaudePromptBox(PromptBox):
 
     def keys_for(self, snapshot: ScreenSnapshot, text: str) -> str:
         # Without the space, Enter would complete a last `@word` or `/word`, or follow a backslash with a new line.
-        return "".join(map(as_paste, _PIECE.findall(f"{text} ")))
+        # Only a second line closes the menu of commands, whose first entry Enter would run: `/clear` for `/cle`.
+        ending = " \n" if text.startswith("/") else " "
+        return "".join(map(as_paste, _PIECE.findall(text + ending)))
 
     def holds(self, snapshot: ScreenSnapshot, text: str) -> bool:
         # After the cursor, a slash command shows a hint of its arguments.
         return self.is_at_rest() and shows_only(draft_in(snapshot.screen, to_cursor=True), text)
+
+    async def await_refusal(self, text: str) -> None:
+        """The transcript tells of a command that is unknown or has run, but not of one that has opened a dialog."""
+        deadline = time.monotonic() + REFUSAL_SECONDS
+        while text.startswith("/") and self._session.inbox.leased() and time.monotonic() < deadline:
+            await asyncio.sleep(PASTE_SECONDS)
+            await self._refresh()
 
     async def interrupt(self) -> None:
         """Before the first reply, Esc puts the prompt back in the box. It would block every message there."""

@@ -77,7 +77,7 @@ class Prompts:
         self._compaction = entry.compactMetadata
 
     def take_reply(self, entry: Entry, at: float | None) -> None:
-        if not entry.copied_from:
+        if self.state.copying_from and not entry.copied_from:
             self._end_copy(at)
         self.state.saved_reply, self.state.copying_from = entry.uuid or "", entry.copied_from
 
@@ -93,11 +93,13 @@ class Prompts:
         if not (entry.is_queued or entry.isCompactSummary):
             self._notice_rewind(entry, at)
         if entry.isCompactSummary:
+            if self._follows_copy(entry, is_copy):
+                self._end_copy(at)
             self._take_summary(entry, following, at)
         elif typed and entry.noCommandRan:
             self._untyped_command = entry.uuid
         elif typed:
-            if typed.kind != "local" and not (is_copy or entry.is_queued):
+            if not entry.is_queued and self._follows_copy(entry, is_copy):
                 self._end_copy(at)
                 if held and _key(held[0]) == _key(typed.text):
                     self.stop_awaiting_copy()
@@ -111,9 +113,29 @@ class Prompts:
             if not (self._was_reported(entry, entry.text, has_id=True) or is_watched):
                 self._session.notice(describe_automatic(entry.text), at=at)
 
+    def _follows_copy(self, entry: Entry, is_copy: bool) -> bool:
+        """Only replies are marked as copies. The others keep their time, which tells if Pulse saw the fork begin."""
+        session, typed = self._session, entry.typed
+        is_new = bool(entry.timestamp and entry.timestamp.timestamp() >= session.view.started_at)
+        if self.state.fork:
+            return is_new
+        # Many a parent ends with a local command, such as `/exit`.
+        is_local = typed is not None and typed.kind == "local"
+        return not is_copy and (not is_local or (is_new and session.lifecycle.live))
+
     def take_feedback(self, words: str, at: float | None) -> None:
         """What the user typed along with their answer at a dialog."""
         self._session.record_prompt(words, at=at or self._session.clock())
+
+    def take_unknown_command(self, complaint: str, at: float | None) -> None:
+        session = self._session
+        message, words = session.private.typed or ("", "")
+        refused = session.inbox.leased(message)
+        if refused and complaint.startswith(markup.UNKNOWN_COMMAND + words.split()[0]):
+            session.private.typed = None
+            session.inbox.fail(refused, complaint)
+        else:
+            session.notice(complaint, "error", at)
 
     def _was_reported(self, entry: Entry, prompt: str, has_id: bool) -> bool:
         unsaved, key = self.state.unsaved_prompts, _key(prompt)
@@ -128,7 +150,10 @@ class Prompts:
         session, state = self._session, self.state
         # A message from Pulse is the record's id, and a command's output may be on disk before its receipt.
         session.record_delivery(entry.uuid or "")
-        if not self._was_reported(entry, typed.text, has_id=typed.kind != "local"):
+        if not (
+            self._deliver_unavailable(entry)
+            or self._was_reported(entry, typed.text, has_id=typed.kind != "local")
+        ):
             session.record_prompt(
                 typed.text,
                 images=len(entry.blocks("image")),
@@ -142,6 +167,13 @@ class Prompts:
         )
         saved = SavedPrompt(follows=[name[:ID_START] for name in follows], seq=session.private.prompt_seq)
         state.saved_prompts = [*state.saved_prompts, saved][-MAX_SAVED:]
+
+    def _deliver_unavailable(self, entry: Entry) -> bool:
+        """A command that needs a terminal is saved by a headless agent as bare words, without the message's id."""
+        for message in self._session.inbox.leased() if entry.subtype == "local_command" else ():
+            if message.lease and message.text.split() == entry.text.split():
+                return self._session.record_delivery(message.lease.key)
+        return False
 
     def _claim_message(self, text: str) -> str | None:
         """The id of the message that Pulse typed into the terminal, if this is it."""
@@ -207,8 +239,10 @@ class Prompts:
         self._mark(events.Marker(kind="compacted", text=text, summary=summary), at)
 
     def _end_copy(self, at: float | None) -> None:
-        if parent := self.state.copying_from:
-            self.state.copying_from = None
-            self.state.replies.forget_recorded()
+        state = self.state
+        # A compacted parent may leave no reply to copy, or only one that names its own parent.
+        if parent := state.fork.source if state.fork and state.awaits_copy else state.copying_from:
+            state.copying_from = None
+            state.replies.forget_recorded()
             self._mark(events.Marker(kind="forked", text=f"Forked from session {parent[:8]}"), at)
             self.stop_awaiting_copy()

@@ -11,13 +11,14 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from observer.agents.claude import dialogs, jobs, markup, tools, transcript
 from observer.agents.claude.meter import Meter
 from observer.agents.claude.prompts import Prompts
 from observer.agents.claude.records import Block, Entry, SubagentResult
-from observer.agents.claude.state import ClaudeState, Move, Tail
+from observer.agents.claude.state import ClaudeState, Move, Tail, conversation_of
 from observer.approvals.gate import Gate
 from observer.journal.store import Store
 from observer.model import lifecycle as life
@@ -105,6 +106,12 @@ class Reader:
 
     async def await_copy(self) -> None:
         """For a headless fork, which learns of its prompt from the transcript, after the parent's turns."""
+        with self._store.best_effort():
+            state = self.state
+            if state.fork and state.fork.transcript and not state.transcript:
+                # A local command fires no hook that would name the file.
+                state.transcript = str(Path(state.fork.transcript).with_stem(conversation_of(self._session)))
+                state.tails[""] = Tail()
         await self._read_while(lambda: self.state.awaits_copy)
 
     async def _read_while(self, is_missing: Callable[[], bool]) -> bool:
@@ -232,6 +239,8 @@ class Reader:
                     session.notice(entry.text, "error", at)
             case "system" if entry.subtype == "compact_boundary":
                 self._prompts.take_boundary(entry)
+            case "system" if str(entry.content).startswith(markup.UNKNOWN_COMMAND):
+                self._prompts.take_unknown_command(entry.content, at)
             case "system" if entry.retryAttempt and session.lifecycle.working and not source.past:
                 # A headless agent's stream tells of these sooner.
                 if session.lifecycle.origin != "headless":

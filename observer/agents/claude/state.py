@@ -1,5 +1,6 @@
 """What the adapter remembers about one Claude Code session."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -235,6 +236,14 @@ class ClaudeState(BaseModel):
 def conversation_of(session: Session) -> str:
     """The id that Claude Code resumes it by."""
     return session.adapter_state(ClaudeState).agent_session_id or session.id
+
+
+def moved_to(conversation: str, sessions: Iterable[Session]) -> Session | None:
+    """The session that goes on under that id, since it moved to the background."""
+    for session in (each for each in sessions if each.agent == "claude"):
+        if (move := session.adapter_state(ClaudeState).move) and move.target == conversation:
+            return session
+    return None
 
 
 def twins_of(conversation: str, live: list[Session], own: Session | None) -> list[Session]:

@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 CATCH_UP_BYTES = 8_000_000
 _WANTED = re.compile(
     rb'type": ?"(?:user|assistant|call-started|cost-state|api_error|queue-operation|continued-in|queued_command'
-    rb'|local_command|compact_boundary|custom-title|ai-title|summary)"'
+    rb'|local_command|compact_boundary|custom-title|ai-title|summary)"|content": ?"Unknown command: '
 )
 _COMPACTED = re.compile(rb'"subtype": ?"compact_boundary"')
 _UUID = re.compile(rb'"uuid": ?"([^"]+)"')

@@ -49,6 +49,22 @@ async def test_a_fork_shows_its_parents_turns_first_and_pays_only_for_its_own(la
     assert last_heard(model) == story(laptop, parent) == ["one", "two", "three", "more"]
 
 
+async def test_a_fork_that_begins_with_a_command_is_marked_and_is_a_parent_in_turn(laptop, model):
+    parent = (await laptop.pulse("run", "one")).out.split()[0]
+    await laptop.pulse("run", "--resume", parent, "/context")
+    for command, markers in (("/rename Mine", []), ("/compact", ["compacted"])):
+        fork = (await laptop.pulse("fork", parent, command)).out.strip()
+        await turns_ended(laptop, 1, fork)
+        assert story(laptop, fork) == ["one", "/context", "forked", command, *markers]
+    second = (await laptop.pulse("fork", fork, "other")).out.strip()
+    await turns_ended(laptop, 1, second)
+    assert laptop.events(second, "marker")[-1]["text"] == f"Forked from session {fork[:8]}"
+
+    await laptop.pulse("run", "--resume", parent, "/vim")
+    assert story(laptop, parent) == ["one", "/context", "/vim"]
+    assert all(prompt["message"] for prompt in laptop.events(parent, "prompt"))
+
+
 async def test_a_rewind_drops_the_later_turns_for_good(laptop, model, parent):
     ran = await laptop.pulse("rewind", parent, "other", "--back", 3, check=False)
     assert "can go back by 2 prompts" in ran.err
@@ -56,6 +72,9 @@ async def test_a_rewind_drops_the_later_turns_for_good(laptop, model, parent):
     await turns_ended(laptop, 4)
     assert last_heard(model) == ["one", "other"]
     assert [marker["text"] for marker in laptop.events(kind="marker")] == ["Rewound by 2 prompts"]
+    assert (
+        "2 prompts ---\n> [delivered, from the command line] other" in (await laptop.pulse("log", parent)).out
+    )
     await laptop.pulse("run", "--resume", parent, "--max-turns", 9, "more")
     assert last_heard(model) == ["one", "other", "more"]
     plan = laptop.client.command("plan_fork", session=parent)

@@ -14,7 +14,7 @@ from support.story import held_back, mail, replies, text_of, turns_ended
 from support.waiting import until
 
 CLAUDE = "claude --permission-mode manual"
-CLEAR_LINE, SUSPEND, SHIFT_TAB = "\x15", "\x1a", "\x1b[Z"
+CLEAR_LINE, SUSPEND, SHIFT_TAB, LEFT = "\x15", "\x1a", "\x1b[Z", "\x1b[D"
 
 
 @pytest.fixture
@@ -49,6 +49,46 @@ async def test_it_has_the_live_screen_its_keys_and_slash_commands(laptop, model,
     await laptop.pulse("send", fresh, "afresh")
     await turns_ended(laptop, 1, fresh)
     assert model.prompts()[-1] == "afresh"
+
+
+async def test_an_unknown_command_fails_and_is_not_completed_to_another(laptop, model, phone, desk, session):
+    async def outcome(text):
+        count = len(mail(laptop, session))
+        await phone.command("send", session=session, text=text)
+        await until(lambda: len(mail(laptop, session)) == count + 2, explain=desk.text)
+        last = laptop.events(session, "mail")[-1]
+        return last["status"], last["detail"].partition(". ")[0]
+
+    assert await outcome("/cle") == ("failed", "Unknown command: /cle")
+    assert await outcome("/nonesuch now") == ("failed", "Unknown command: /nonesuch")
+    assert await outcome("/rename Known") == ("delivered", "")
+    await desk.prompt("/mistyped at the desk")
+    [notice] = await until(lambda: laptop.events(session, "notice"))
+    assert notice["text"].startswith("Unknown command: /mistyped")
+    assert [(each["id"], each["title"]) for each in laptop.sessions()] == [(session, "Known")]
+
+
+async def test_the_agents_view_adds_no_session_until_it_starts_a_task(laptop, model, desk, session):
+    def has_spare():
+        listings = (laptop.home / ".claude" / "sessions").glob("*.json")
+        return any('"spare":true' in path.read_text() for path in listings)
+
+    await desk.prompt("one")
+    await turns_ended(laptop, 1)
+    desk.press(LEFT)
+    await desk.shows("describe a task")
+    await until(has_spare)
+    await until(lambda: laptop.events(session, "notice"))
+    await laptop.pulse("send", session, "two")
+    await turns_ended(laptop, 2, session)
+    assert [each["id"] for each in laptop.sessions()] == [session]
+    [past] = (await laptop.pulse("past", "--json")).json
+    assert laptop.client.command("open_past", session=past["id"])["id"] == session
+
+    await desk.prompt("another task")
+    await until(lambda: len(laptop.sessions()) == 2)
+    [other] = (each["id"] for each in laptop.sessions() if each["id"] != session)
+    assert await turns_ended(laptop, 1, other) == ["done"]
 
 
 async def test_any_text_arrives_as_the_users_own_words(laptop, model, phone, desk, session):
