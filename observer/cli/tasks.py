@@ -26,6 +26,7 @@ CHECKOUT_SECONDS = 900
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _image_option = click.option("--image", "images", multiple=True, type=_FILE, help="Attach an image.")
+_file_option = click.option("--file", "files", multiple=True, type=_FILE, help="Attach any other file.")
 
 
 def _config_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -60,11 +61,16 @@ def _upload(file: Path, media_type: str | None) -> str:
     return name
 
 
-def _submit(kind: str, text: str, images: tuple[Path, ...], **fields: object) -> dict[str, str]:
+def _submit(
+    kind: str, text: str, images: tuple[Path, ...], files: tuple[Path, ...], **fields: object
+) -> dict[str, str]:
     client = Client(Paths.find(), CHECKOUT_SECONDS) if fields.get("worktree") else observer()
     try:
         uploads = [_upload(image, mimetypes.guess_type(image)[0]) for image in images]
-        return dict(client.command(kind, text=text, images=uploads, **fields))
+        attached = [
+            {"upload": _upload(file, "application/octet-stream"), "name": file.name} for file in files
+        ]
+        return dict(client.command(kind, text=text, images=uploads, files=attached, **fields))
     except PulseError as error:
         raise PulseError(error.code, f"{error.message}\nNot sent: {text}") from None
 
@@ -80,6 +86,7 @@ def _submit(kind: str, text: str, images: tuple[Path, ...], **fields: object) ->
     "--json", "as_json", is_flag=True, help="Print JSON Lines: the start, each event and the result."
 )
 @_image_option
+@_file_option
 @_config_options
 def run(
     task: tuple[str, ...],
@@ -90,6 +97,7 @@ def run(
     worktree: bool,
     as_json: bool,
     images: tuple[Path, ...],
+    files: tuple[Path, ...],
     **config: Any,
 ) -> None:
     """Run a task in a headless agent. Prints the session's id first, and exits with the task's status.
@@ -102,11 +110,11 @@ def run(
     if resume:
         session = opened_session(resume)
         after = observer().command("config", session=session, config=_given(config))["last_seq"]
-        queued = _submit("send", text, images, session=session)
+        queued = _submit("send", text, images, files, session=session)
     else:
         where = {"cwd": os.path.abspath(cwd), "environment": spawn.own_environment()}
         queued = _submit(
-            "start", text, images, agent=agent, config=_given(config), worktree=worktree, **where
+            "start", text, images, files, agent=agent, config=_given(config), worktree=worktree, **where
         )
     if as_json:
         output.as_json({"type": "start", **queued})
@@ -120,17 +128,14 @@ def run(
 @click.argument("session")
 @click.argument("text", nargs=-1)
 @_image_option
-@click.option("--file", "files", multiple=True, type=_FILE, help="Attach any other file.")
+@_file_option
 @click.option("--after", is_flag=True, help="Hold it until the task has ended.")
 def send(
     session: str, text: tuple[str, ...], images: tuple[Path, ...], files: tuple[Path, ...], after: bool
 ) -> None:
     """Send a message to a session, resuming it if it has ended. A last word `-` adds standard input."""
     session = opened_session(session)
-    attached = [{"upload": _upload(file, "application/octet-stream"), "name": file.name} for file in files]
-    queued = _submit(
-        "send", text_from(text) if text else "", images, session=session, files=attached, after=after
-    )
+    queued = _submit("send", text_from(text) if text else "", images, files, session=session, after=after)
     waiting = observer().command("session", session=queued["session"])["queue"]
     reasons = [each["reason"] for each in waiting if each["id"] == queued["message"]]
     output.say(" ".join(["Queued.", *reasons, "`pulse log` shows when it is delivered."]))

@@ -1,6 +1,6 @@
 """Commands that fork or rewind a conversation. Only Claude Code can do either."""
 
-from observer.agents.claude import forks, modes
+from observer.agents.claude import desk, forks
 from observer.agents.registry import Agents
 from observer.commands.dispatch import Effect, Sender
 from observer.commands.sessions import SessionCommands, is_active
@@ -19,8 +19,12 @@ def _require_rest(session: Session) -> None:
         raise PulseError("conflict", "This session is working. Let it finish, or interrupt it")
 
 
+def _is_at_desk(session: Session) -> bool:
+    return session.lifecycle.live and session.lifecycle.origin != "headless"
+
+
 def _rewind_problem(session: Session) -> str:
-    if session.lifecycle.live and session.lifecycle.origin != "headless":
+    if _is_at_desk(session):
         return "This session is open at the desk. Use /rewind there, or take it over first"
     if session.view.jobs:
         return "A rewind restarts the agent, which would end its background work. Stop that first"
@@ -66,10 +70,9 @@ class ForkCommands:
         parent = await self._at_rest(command.session)
         at = await self._record_before(parent, command.before) if command.before else None
         folder = await self._sessions.checked_folder(parent.view.cwd, from_device=False)
-        task = commands.Task(agent=parent.agent, text=command.text, config=Config(**dict(parent.view.config)))
-        if parent.lifecycle.live and parent.lifecycle.origin != "headless":
-            task.config.model, task.config.permission_mode = None, modes.kept(parent.view.permission_mode)
-        start = await self._sessions.prepare_task(task, [], sender)
+        config = desk.config_after(parent) if _is_at_desk(parent) else parent.view.config
+        task = commands.Task(agent=parent.agent, text=command.text, config=Config(**dict(config)))
+        start = await self._sessions.prepare_task(task, sender)
 
         def start_fork() -> results.Queued:
             _require_rest(parent)

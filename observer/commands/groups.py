@@ -62,7 +62,7 @@ class GroupCommands:
     async def _start_all(self, command: commands.Fan, group: Group, sender: Sender) -> Group:
         """All of the tasks start, or none does."""
         trees = await worktrees.plan(group.cwd, group.id, [task.agent for task in command.tasks])
-        starters = [await self._sessions.prepare_task(task, [], sender) for task in command.tasks]
+        starters = [await self._sessions.prepare_task(task, sender) for task in command.tasks]
         async with worktrees.created(trees, group.cwd) as folders:
             with self._store.transaction():
                 for start, folder, tree in zip(starters, folders, trees, strict=True):
@@ -138,54 +138,71 @@ class GroupCommands:
                     "conflict", f"Session {session.id[:8]} ({name}) works in {tree.path}. End it first"
                 )
 
-    async def _discard_others(self, command: commands.Keep, members: list[Session]) -> results.Kept:
-        trees = {session: session.private.worktree for session in members if session.private.worktree}
-        others = [session for session in trees if session.id != command.session]
-        _require_rest(others)
-        for session in others:
-            await self._require_unused(trees[session], others)
-        if program := await folder_use.program_in([trees[each].path for each in others], others):
+    async def _discard(self, sessions: list[Session], confirm: str | None) -> results.Kept:
+        """Removes their worktrees. If that would delete work which `confirm` does not cover, it only lists that."""
+        trees = {session: self._tree_of(session) for session in sessions}
+        _require_rest(sessions)
+        for tree in trees.values():
+            await self._require_unused(tree, sessions)
+        if program := await folder_use.program_in([tree.path for tree in trees.values()], sessions):
             raise PulseError("conflict", f"{program}. End it first")
-        found = {session.id: await worktrees.unsaved(trees[session]) for session in others}
+        found = {session.id: await worktrees.unsaved(tree) for session, tree in trees.items()}
         unsaved = [
             results.Unsaved(session=session_id, files=files[:LISTED_FILES], count=len(files))
             for session_id, (files, _) in found.items()
             if files
         ]
         # The user's yes covers the files that they were shown, as they were then.
-        if unsaved and command.confirm != content_hash(found):
+        if unsaved and confirm != content_hash(found):
             return results.Kept(unsaved=unsaved, confirm=content_hash(found), report="Nothing was removed.")
         with self._store.transaction():
-            _require_rest(others)
-            for session in others:
-                self._sessions.close(session, "its result was discarded")
-        report = [f"Removed {count_of(len(others), 'worktree')}."] * bool(others)
-        for session in others:
+            _require_rest(sessions)
+            for session in sessions:
+                self._sessions.close(session, "its worktree was removed")
+        report = [f"Removed {count_of(len(sessions), 'worktree')}."] * bool(sessions)
+        for session, tree in trees.items():
             # Removing the one before may have taken minutes.
-            await self._require_unused(trees[session], [])
-            branches = await worktrees.remove(trees[session])
+            await self._require_unused(tree, [])
+            branches = await worktrees.remove(tree)
             with self._store.best_effort():
                 session.private.worktree, session.view.capabilities = None, Capabilities()
-                session.notice("This result was discarded, and its worktree removed.")
+                session.notice("Its worktree was removed, so this session cannot go on.")
             report += [f"The branch {branch} holds commits, so it stays." for branch in branches]
+        return results.Kept(unsaved=[], confirm=None, report=" ".join(report))
+
+    async def _discard_others(self, command: commands.Keep, members: list[Session]) -> results.Kept:
+        runs = [session for session in members if session.private.worktree]
+        kept = await self._discard([each for each in runs if each.id != command.session], command.confirm)
+        if kept.unsaved:
+            return kept
         with self._store.best_effort():
             for session in members:
                 session.view.group = None
             self._store.prefer(
                 groups=[each for each in self._store.preferences.groups if each.id != command.group]
             )
-        plan = None
-        for session in trees.keys() - others:
+        for session in (each for each in runs if each.id == command.session):
             with contextlib.suppress(PulseError):
                 # The plan names the cause, if the worktree cannot be read.
-                await worktrees.name_detached_commits(trees[session])
-            plan = await self._plan(session)
-            report.append(f"Kept run {members.index(session) + 1}. {plan.work}")
-        return results.Kept(unsaved=[], confirm=None, report=" ".join(report), merge=plan)
+                await worktrees.name_detached_commits(self._tree_of(session))
+            kept.merge = await self._plan(session)
+            kept.report = f"{kept.report} Kept run {members.index(session) + 1}. {kept.merge.work}".lstrip()
+        return kept
+
+    def remove_worktree(self, command: commands.RemoveWorktree, _: Sender) -> Deferred:
+        session = self._store.get(command.session)
+        if session.view.group:
+            raise PulseError("conflict", "This session belongs to a group. Keep one of its results, or none")
+
+        async def one_at_a_time() -> results.Kept:
+            async with self._ending:
+                return await self._discard([session], command.confirm)
+
+        return Deferred(one_at_a_time)
 
     def _tree_of(self, session: Session) -> Worktree:
         if session.private.worktree is None:
-            raise PulseError("not_found", "This session is no run of a group, or its result was discarded")
+            raise PulseError("not_found", "Pulse made no worktree for this session, or has removed it")
         return session.private.worktree
 
     async def _plan(self, session: Session) -> results.MergePlan:

@@ -87,6 +87,7 @@ def build(
         CommandSpec(c.BudgetGroup, groups.set_budget, MINUTE, widens.budget_group),
         CommandSpec(c.Keep, groups.keep, MINUTE),
         CommandSpec(c.Merge, groups.merge, MINUTE),
+        CommandSpec(c.RemoveWorktree, groups.remove_worktree, MINUTE),
         CommandSpec(c.Seen, digests.seen, None, False, must_be_saved=False),
         CommandSpec(c.TestPush, devices.test_push, MINUTE, False, must_be_saved=False),
         # These three save their change in the keys file, and fail if they cannot.

@@ -46,6 +46,11 @@ def check_command(session: Session, text: str) -> None:
         )
 
 
+def _written_by(sender: Sender, text: str, images: list[str]) -> InboxMessage:
+    name = sender.command_id or uuid.uuid4().hex
+    return InboxMessage(id=name, sender=sender.name, from_user=True, text=text, images=images)
+
+
 class SessionCommands:
     def __init__(
         self, store: Store, agents: Agents, workers: Workers, uploads: Uploads, tasks: Tasks
@@ -99,8 +104,7 @@ class SessionCommands:
             raise PulseError("invalid", "The message is empty")
         for upload in images:
             await asyncio.to_thread(self._uploads.find, upload, "image")
-        name = sender.command_id or uuid.uuid4().hex
-        return InboxMessage(id=name, sender=sender.name, from_user=True, text=text, images=images)
+        return _written_by(sender, text, images)
 
     def check_takes(self, session: Session, message: InboxMessage) -> None:
         view = session.view
@@ -138,14 +142,15 @@ class SessionCommands:
 
     def post_note(self, session: Session, text: str, sender: Sender) -> None:
         """What the user wrote along with an approval."""
-        name = sender.command_id or uuid.uuid4().hex
-        self._post(session, InboxMessage(id=name, sender=sender.name, from_user=True, text=text), sender)
+        self._post(session, _written_by(sender, text, []), sender)
 
     async def prepare_task(
-        self, task: commands.Task | commands.Start, images: list[str], sender: Sender
+        self, task: commands.Task | commands.Start, sender: Sender
     ) -> Callable[[str], results.Queued]:
         """Returns what starts it in a folder, inside a transaction."""
-        adapter, message = self._agents.for_task(task.agent), await self.message(task.text, images, sender)
+        images, files = (task.images, task.files) if isinstance(task, commands.Start) else ([], [])
+        text = await asyncio.to_thread(self._uploads.attach, task.text, files)
+        adapter, message = self._agents.for_task(task.agent), await self.message(text, images, sender)
         await asyncio.to_thread(adapter.check_installed, sender.environment or self._workers.environment)
 
         def start(folder: str) -> results.Queued:
@@ -161,7 +166,7 @@ class SessionCommands:
 
     async def start(self, command: commands.Start, sender: Sender) -> Effect:
         folder = await self.checked_folder(command.cwd, sender.device is not None)
-        start = await self.prepare_task(command, command.images, sender)
+        start = await self.prepare_task(command, sender)
         if not command.worktree:
             return partial(start, folder)
         [tree] = await worktrees.plan(folder, secrets.token_hex(3), [command.agent])

@@ -12,6 +12,7 @@ QUEUE_PREVIEW = 300
 
 def refresh(view: state.Session, private: Private, lifecycle: Lifecycle, has_card: bool) -> None:
     view.origin = lifecycle.origin
+    view.worktree_of = private.worktree.repository if private.worktree else None
     view.detail = lifecycle.detail or private.failure or (private.limitation if lifecycle.live else "")
     view.jobs = [each.job for each in private.jobs.values() if each.ended_at is None]
     if view.pause:

@@ -338,6 +338,7 @@ class Start(BaseCommand):
     cwd: str = Field(min_length=1, max_length=4096)
     text: str = Field(min_length=1, max_length=MAX_MESSAGE)
     images: list[Id] = Field(default=[], max_length=5)
+    files: list[AttachedFile] = Field(default=[], max_length=5)
     config: Config = Config()
     worktree: bool = False
     """Run it in a new git worktree and branch, from the repository's HEAD."""
@@ -565,6 +566,14 @@ class Merge(SessionCommand):
     """From the plan that the user saw. If that is out of date, the answer is the new one, and nothing is done."""
 
 
+class RemoveWorktree(SessionCommand):
+    """Closes a session that has a worktree and no group, and removes that. A branch that holds commits stays."""
+
+    Result = results.Kept
+    type: Literal["remove_worktree"] = "remove_worktree"
+    confirm: str | None = Field(default=None, max_length=64)
+
+
 Command = Annotated[
     Hello
     | Unpair
@@ -630,7 +639,8 @@ Command = Annotated[
     | BudgetGroup
     | Keep
     | PlanMerge
-    | Merge,
+    | Merge
+    | RemoveWorktree,
     Field(discriminator="type"),
 ]
 

@@ -230,6 +230,8 @@ class Session(Model):
     seen_seq: int = 0
     """How far the user had looked, on a device or at the desk."""
     group: str | None = None
+    worktree_of: str | None = None
+    """The repository, if Pulse has made the session a worktree of it and has not removed that."""
     successor: Id | None = None
     """The session that its terminal went on to, after `/clear`."""
     last_words: str = ""

@@ -16,6 +16,7 @@ from support.browser import (
     open_session,
     open_start_page,
     open_tab,
+    session_state,
     sessions,
 )
 from support.folders import sh
@@ -58,6 +59,7 @@ async def test_the_conversation_can_be_read_while_a_card_waits(new_phone, laptop
     await expect(conversation(page)).to_have_css("font-size", f"{text_px * 15 // 16}px")
     for always in (tabs(page), message_box(page), button(page, "Search")):
         await expect(always).to_be_in_viewport(ratio=1)
+    assert await session_state(page).evaluate("(figures) => figures.scrollWidth <= figures.clientWidth")
     if screen in ("small", "landscape"):
         await expect(button(page, "Approve")).to_be_in_viewport(ratio=1)
     await audit(page)

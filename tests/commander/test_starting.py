@@ -7,7 +7,17 @@ from pathlib import Path
 from commander.repository import commit_all
 from playwright.async_api import expect
 
-from support.browser import audit, button, card, conversation, fully_loaded, open_session, open_start_page
+from support.browser import (
+    audit,
+    button,
+    card,
+    confirmed,
+    conversation,
+    fully_loaded,
+    message_box,
+    open_session,
+    open_start_page,
+)
 from support.desk import Tmux
 from support.model import bash, say, use, write_plan
 from support.story import turns_ended
@@ -87,6 +97,39 @@ async def test_a_feature_goes_from_prompt_to_pushed_branch_in_three_approvals_an
     assert "Coupons are pushed." in json.dumps(request["messages"])
     assert ("sonnet" in request["model"], request["output_config"]["effort"]) == (True, "high")
     assert not laptop.processes("stream-json")
+
+
+async def test_a_task_with_a_file_is_merged_from_its_worktree_which_is_then_removed(page, laptop, model):
+    commit_all(laptop, {".gitignore": "*.log\n"})
+    for setting in ("user.name", "user.email"):
+        await git(laptop, "config", setting, "t@example.com")
+    model.script("Mend it", bash("echo mended > fix.txt; echo kept > run.log"))
+    await open_form(page)
+    log = {"name": "build.txt", "mimeType": "text/plain", "buffer": b"Linker exploded"}
+    await page.locator("input[type=file]").set_input_files(log)
+    await field(page, "In a new worktree").click()
+    await field(page, "Mode").select_option("bypassPermissions")
+    await start(page, "Mend it")
+    await turns_ended(laptop, 1)
+    [session] = laptop.sessions()
+    assert (session["title"], session["worktree_of"]) == ("Mend it", str(laptop.project))
+    assert "Linker exploded" in json.dumps(model.requests[-1])
+
+    await button(page, "Worktree Merge or remove").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("It merges cleanly")
+    await audit(page)
+    await button(page, "Merge").click()
+    await expect(page.get_by_role("dialog")).to_contain_text("Merged into")
+    assert (laptop.project / "fix.txt").read_text() == "mended\n"
+    await button(page, "Remove").click()
+    await button(page, "Continue").click()
+    await expect(page.get_by_role("dialog", name="This work was never committed")).to_contain_text("run.log")
+    assert Path(session["cwd"], "run.log").exists()
+    await button(page, "Delete that work").click()
+    await confirmed(page, "Worktree removed")
+    assert not Path(session["cwd"]).exists()
+    await expect(message_box(page)).to_be_disabled()
+    await expect(button(page, "Worktree Merge or remove")).to_have_count(0)
 
 
 async def test_a_plan_is_sent_back_and_one_edit_accepts_the_rest(page, laptop, model):

@@ -7,9 +7,9 @@ export interface Folders {
   sessions: Session[];
 }
 
-/** For a run of a group that is the repository, not the run's own worktree. */
+/** For a session that Pulse has made a worktree for, that is the repository. */
 export const projectOf = ({ info }: Folders, session: Session): string =>
-  info?.groups.find(({ id }) => id === session.group)?.cwd ?? session.cwd;
+  info?.groups.find(({ id }) => id === session.group)?.cwd ?? session.worktree_of ?? session.cwd;
 
 /** The folder with its parent, and with as many more as set it apart. By default, from the machine's projects. */
 export function folderName(

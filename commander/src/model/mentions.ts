@@ -23,6 +23,8 @@ export function withMention(text: string, { start, end }: Mention, path: string)
   // Without quotes, Claude Code ends a path at its last ASCII letter or digit.
   const quote = /\s|[^A-Za-z0-9/]$/.test(path) ? '"' : "";
   const isFolder = path.endsWith("/");
-  const head = `${text.slice(0, start)}@${quote}${path}${isFolder ? "" : `${quote} `}`;
+  // It takes a `#` for the start of a line range, even in quotes, and would read another file or none.
+  const whole = /[#"]/.test(path) ? `\`${path}\` ` : `@${quote}${path}${quote} `;
+  const head = text.slice(0, start) + (isFolder ? `@${quote}${path}` : whole);
   return [head + text.slice(end).replace(isFolder ? "" : /^ /, ""), head.length];
 }

@@ -21,6 +21,7 @@ const SESSION = {
   queue: [],
   archived: false,
   helper: false,
+  worktree_of: null,
   checkpoints: {
     root: null,
     problem: "Update Pulse on the laptop to see exactly what changed, and to undo it.",

@@ -86,6 +86,7 @@ export interface Commands {
   keep: Keep;
   plan_merge: PlanMerge;
   merge: Merge;
+  remove_worktree: RemoveWorktree;
 }
 /**
  * Fetches the content key. The reply also tells the device the laptop's time.
@@ -488,6 +489,10 @@ export interface Start {
    * @maxItems 5
    */
   images?: string[];
+  /**
+   * @maxItems 5
+   */
+  files?: AttachedFile[];
   config?: ConfigInput;
   /**
    * Run it in a new git worktree and branch, from the repository's HEAD.
@@ -751,6 +756,14 @@ export interface Merge {
    */
   confirm: string;
 }
+/**
+ * Closes a session that has a worktree and no group, and removes that. A branch that holds commits stays.
+ */
+export interface RemoveWorktree {
+  session: string;
+  type?: "remove_worktree";
+  confirm?: string | null;
+}
 export interface Results {
   hello: Welcome;
   unpair: Done;
@@ -817,6 +830,7 @@ export interface Results {
   keep: Kept;
   plan_merge: MergePlan;
   merge: MergePlan;
+  remove_worktree: Kept;
 }
 export interface Welcome {
   content_key: string;
@@ -861,6 +875,10 @@ export interface Session {
    */
   seen_seq: number;
   group: string | null;
+  /**
+   * The repository, if Pulse has made the session a worktree of it and has not removed that.
+   */
+  worktree_of: string | null;
   /**
    * The session that its terminal went on to, after `/clear`.
    */

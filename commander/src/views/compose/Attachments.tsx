@@ -60,6 +60,13 @@ export function useAttachments(draft: string, takes: Takes) {
   return { list, setList, add, takes, busy: preparing > 0 };
 }
 
+/** A command's fields for them. An older laptop refuses `files`, even if it is empty. */
+export function attachedFields(list: Attachment[]) {
+  const images = list.filter(({ name }) => !name).map(({ id }) => id);
+  const files = list.flatMap(({ id, name }) => (name ? [{ upload: id, name }] : []));
+  return { images, ...(files.length > 0 && { files }) };
+}
+
 type Attachments = ReturnType<typeof useAttachments>;
 
 export function AttachButton({ to: { add, takes } }: { to: Attachments }) {

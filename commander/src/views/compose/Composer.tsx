@@ -8,7 +8,7 @@ import { tooLong } from "../../model/limits";
 import { useMedia, usePreference } from "../hooks/state";
 import { useVoice } from "../hooks/voice";
 import { useScope } from "../session/scope";
-import { AttachButton, Thumbnails, useAttachments } from "./Attachments";
+import { AttachButton, attachedFields, Thumbnails, useAttachments } from "./Attachments";
 import { LimitNotice } from "./LimitNotice";
 import { MicButton } from "./MicButton";
 import { type Suggestion, useSuggestions } from "./suggestions";
@@ -46,11 +46,9 @@ export function Composer({ onSend }: { onSend(): void }) {
   function send(after = false) {
     if (!canSend) return;
     voice.cancel();
-    const images = attachments.list.filter(({ name }) => !name).map(({ id }) => id);
-    const files = attachments.list.flatMap(({ id, name }) => (name ? [{ upload: id, name }] : []));
     // An older laptop refuses a field that it does not know, even a false one.
-    const extras = { ...(after && { after }), ...(files.length > 0 && { files }) };
-    const args = { session: session.id, text: text.trim(), images, ...extras };
+    const extras = { ...(after && { after }), ...attachedFields(attachments.list) };
+    const args = { session: session.id, text: text.trim(), ...extras };
     registry.outbox.submit(machine.id, { kind: "send", args }, attachments.list);
     setText("");
     attachments.setList([]);
@@ -77,7 +75,7 @@ export function Composer({ onSend }: { onSend(): void }) {
     box.current?.setSelectionRange(at, at);
   }
 
-  const invitation = capabilities.message === "note" ? "Pass a note to the agent" : "Message the agent";
+  const invitation = capabilities.message === "note" ? "Pass on a note" : "Message the agent";
   return (
     <div className="composer">
       {suggestions.list.length > 0 && (

@@ -5,7 +5,7 @@ import { folderName } from "../../model/folders";
 import { type FanPlan, firstPlan, tasksOf } from "../../model/group";
 import { tooLong } from "../../model/limits";
 import type { Places } from "../../protocol/wire";
-import { AttachButton, Thumbnails, useAttachments } from "../compose/Attachments";
+import { AttachButton, attachedFields, Thumbnails, useAttachments } from "../compose/Attachments";
 import { LimitNotice } from "../compose/LimitNotice";
 import { MicButton } from "../compose/MicButton";
 import { FanFields } from "../group/FanFields";
@@ -32,7 +32,7 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
   const [lastFolder, setFolder] = usePreference(`folder/${machine.id}`);
   const [lastAgent, setAgent] = usePreference(`agent/${machine.id}`);
   const voice = useVoice(machine, text, setText);
-  const images = useAttachments(NEW_TASK_DRAFT, { images: true, files: false });
+  const attachments = useAttachments(NEW_TASK_DRAFT, { images: true, files: !machine.info?.isOutdated });
   const [fanDraft, setFanDraft] = usePreference(FAN_DRAFT);
   const {
     sending: starting,
@@ -78,8 +78,8 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
         args: { cwd, tasks: tasksOf(fan, text), max_budget_usd: Number(fan.budget) || null },
       });
     } else {
-      const args = { ...options, agent, cwd, text: text.trim(), images: images.list.map(({ id }) => id) };
-      submit(machine.id, { kind: "start", args }, images.list);
+      const args = { ...options, agent, cwd, text: text.trim(), ...attachedFields(attachments.list) };
+      submit(machine.id, { kind: "start", args }, attachments.list);
     }
   }
 
@@ -112,7 +112,7 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
           {fan ? (
             <FanFields plan={fan} agents={places.agents} sessions={machine.sessions} onChange={setFan} />
           ) : (
-            <Thumbnails of={images} />
+            <Thumbnails of={attachments} />
           )}
           {!fan && capabilities && (
             <TaskOptions
@@ -132,12 +132,12 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
             </p>
           )}
           <div className="inline-form">
-            {!fan && <AttachButton to={images} />}
+            {!fan && <AttachButton to={attachments} />}
             <MicButton voice={voice} />
             <button
               type="submit"
               className="button primary grow"
-              disabled={starting || images.busy || !isComplete}
+              disabled={starting || attachments.busy || !isComplete}
             >
               {starting && <Spinner />} {starting ? "Starting" : "Start"}
             </button>

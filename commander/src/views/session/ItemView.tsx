@@ -4,6 +4,7 @@ import type { Item } from "../../model/timeline";
 import { CopyButton } from "../text/CopyButton";
 import { Output } from "../text/Output";
 import { Prose } from "../text/Prose";
+import { withCode } from "../text/withCode";
 import { MarkerView, ThinkingView } from "./Asides";
 import { DecisionLine } from "./DecisionLine";
 import { LongText } from "./LongText";
@@ -65,7 +66,7 @@ export function ItemView({ item, ...folding }: Folding & { item: Item }) {
       if (item.event.level === "agent") return <Announcement text={item.event.text} />;
       return (
         <p className="notice verbatim" data-level={item.event.level}>
-          {item.event.text}
+          {withCode(item.event.text)}
         </p>
       );
     case "turn_end":

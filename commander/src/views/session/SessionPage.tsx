@@ -24,6 +24,7 @@ import { Terminal } from "./Terminal";
 import { Todos } from "./Todos";
 import { Toolbar } from "./Toolbar";
 import { Tray } from "./Tray";
+import { Worktree } from "./Worktree";
 
 const FilesTab = lazy(() => import("../files/FilesTab"));
 
@@ -135,6 +136,7 @@ function OpenSession({ tab }: { tab: Tab }) {
               {/* A long digest keeps the laptop busy, so the conversation goes first. */}
               {loaded && <CatchUp shown={tab === "chat" && !travelling} />}
               {tab === "chat" && !travelling && <Jobs />}
+              {hasPast && !travelling && <Worktree />}
               {tab === "chat" && !travelling && <Todos todos={session.todos} />}
             </div>
           </div>

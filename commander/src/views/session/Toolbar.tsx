@@ -36,8 +36,12 @@ export function Toolbar({ tab, usage, travelling, onSearch, onTravel }: Props) {
         ) : (
           <StateLabel session={session} live={machine.status === "live"} />
         )}
-        {usage && <span>{cost(usage)}</span>}
-        {usage && <ContextUse usage={usage} />}
+        {usage && (
+          <span className="usage">
+            <span>{cost(usage)}</span>
+            <ContextUse usage={usage} />
+          </span>
+        )}
       </div>
       <Fork tab={tab} />
       <TakeOver />
