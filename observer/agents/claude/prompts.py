@@ -114,14 +114,11 @@ class Prompts:
                 self._session.notice(describe_automatic(entry.text), at=at)
 
     def _follows_copy(self, entry: Entry, is_copy: bool) -> bool:
-        """Only replies are marked as copies. The others keep their time, which tells if Pulse saw the fork begin."""
-        session, typed = self._session, entry.typed
-        is_new = bool(entry.timestamp and entry.timestamp.timestamp() >= session.view.started_at)
+        """Only replies are marked as copies. The others keep their time, which tells if Pulse began the fork."""
         if self.state.fork:
-            return is_new
-        # Many a parent ends with a local command, such as `/exit`.
-        is_local = typed is not None and typed.kind == "local"
-        return not is_copy and (not is_local or (is_new and session.lifecycle.live))
+            return bool(entry.timestamp and entry.timestamp.timestamp() >= self._session.view.started_at)
+        # Many a parent ends with a local command, such as `/exit` or `/branch`.
+        return not (is_copy or (entry.typed and entry.typed.kind == "local"))
 
     def take_feedback(self, words: str, at: float | None) -> None:
         """What the user typed along with their answer at a dialog."""

@@ -129,7 +129,7 @@ async def test_keep_offers_a_merge_and_new_tasks_stay_out_of_worktrees(laptop, m
     assert (await phone.command("merge", session=runs[0]["id"], confirm=stale))["state"] == "clean"
     assert "Merged into" in (await laptop.pulse("group", "merge", runs[0]["id"][:8], given=b"y\n")).out
     assert [(repository / name).read_text() for name in ("a.txt", "b.txt")] == ["one\ntwo\n", "changed\n"]
-    assert "no run" in (await laptop.pulse("group", "merge", runs[1]["id"], check=False)).err
+    assert "no worktree" in (await laptop.pulse("group", "merge", runs[1]["id"], check=False)).err
 
 
 async def test_one_task_for_two_models_is_messaged_stopped_and_held_to_one_budget(
