@@ -41,6 +41,11 @@ def _line(event: dict[str, Any]) -> str | None:
             return f"  {event['status']}  {_in_short(event['output']['text'])}".rstrip()
         case "subagent":
             return f"* Subagent {event['name']} {event['status']}"
+        case "decision" if event["tool"] == "ask_user":
+            how = "answered" if event["outcome"] == "approved" else event["outcome"]
+            return f"? {event['summary']}\n  {how} by {event['by']}" + f": {event['note']}" * bool(
+                event["note"]
+            )
         case "decision":
             return f"  {event['outcome']} by {event['by']}" + (f": {event['note']}" if event["note"] else "")
         case "notice":

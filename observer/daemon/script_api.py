@@ -65,7 +65,7 @@ class ScriptApi:
         with self._store.best_effort():
             is_script, session = session is None, session or self._agents.scripts.session_in(given.cwd)
             if session.mark_seen(f"notify:{given.key}"):
-                session.notice(given.text, "info" if is_script else "agent")
+                session.notice(given.text, "script" if is_script else "agent")
                 if is_script:
                     session.view.last_words = one_line(given.text, MAX_LAST_WORDS)
                     self._notifier.tell(session, given.text)

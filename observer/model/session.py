@@ -363,7 +363,7 @@ class Session:
         return Preview(format=call.format, body=self.text(call.body, inline), path=path, flags=call.flags)
 
     def notice(
-        self, text: str, level: Literal["info", "error", "agent"] = "info", at: float | None = None
+        self, text: str, level: Literal["info", "error", "agent", "script"] = "info", at: float | None = None
     ) -> None:
         self.add(events.Notice(text=text[:INLINE], level=level), at)
         self.view.helper &= level != "agent"

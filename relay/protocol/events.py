@@ -155,8 +155,8 @@ class Notice(BaseEvent):
     """What is not part of the conversation."""
 
     type: Literal["notice"] = "notice"
-    level: Literal["info", "error", "agent"] = "info"
-    """`agent`: the agent's own notification to the user."""
+    level: Literal["info", "error", "agent", "script"] = "info"
+    """`agent`: the agent's own notification to the user. `script`: one from `pulse notify`."""
     text: str
 
 

@@ -174,12 +174,15 @@ async def test_choices_are_remembered_by_folder_and_a_task_can_be_written_offlin
     await expect(field(page, "Model")).to_have_value("haiku")
     await expect(field(page, "In a new worktree")).not_to_be_checked()
     await expect(page.get_by_text("is out of reach")).to_be_visible()
+    await start(page, "Never mind")
+    await button(page, "Cancel").click()
     await start(page, "Tidy")
     assert scratch.sessions() == []
     proxy.restore()
     proxy.reset()
     await turns_ended(scratch, 1)
-    assert "haiku" in scratch.sessions()[0]["model"]
+    [session] = scratch.sessions()
+    assert (session["title"], "haiku" in session["model"]) == ("Tidy", True)
 
 
 async def test_a_conversation_is_rewound_and_forked(page, laptop, model):

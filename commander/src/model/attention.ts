@@ -14,6 +14,9 @@ export const STATE_NAMES: Record<Session["state"], string> = {
   ended: "Ended",
 };
 
+/** It holds only what the user's own scripts told and asked, so it has no cost, files or config. */
+export const isScript = ({ agent }: Session): boolean => agent === "Script";
+
 /** Whether the agent is in the middle of a turn. */
 export const isRunning = ({ state }: Session): boolean => ["working", "waiting", "stopping"].includes(state);
 

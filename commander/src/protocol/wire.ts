@@ -1547,9 +1547,9 @@ export interface Notice {
   subagent: string | null;
   type: "notice";
   /**
-   * `agent`: the agent's own notification to the user.
+   * `agent`: the agent's own notification to the user. `script`: one from `pulse notify`.
    */
-  level: "info" | "error" | "agent";
+  level: "info" | "error" | "agent" | "script";
   text: string;
 }
 /**

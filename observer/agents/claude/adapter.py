@@ -4,7 +4,7 @@ import asyncio
 from functools import cached_property
 
 from observer.agents.adapter import Adapter
-from observer.agents.claude import desk, headless, processes, transcript
+from observer.agents.claude import command_line, desk, processes, transcript
 from observer.agents.claude.controller import ClaudeController
 from observer.agents.claude.hooks import HookRouter
 from observer.agents.claude.past import Past
@@ -38,11 +38,11 @@ class ClaudeAdapter(Adapter[ClaudeController]):
         find_program("claude", self.label, environment)
 
     def task_capabilities(self) -> Capabilities:
-        return headless.capabilities(self.store)
+        return command_line.capabilities(self.store)
 
     def open_headless(self, session: Session) -> None:
         session.apply(life.Opened("headless"))
-        session.view.capabilities = headless.capabilities(self.store)
+        session.view.capabilities = command_line.capabilities(self.store)
 
     def open_terminal(self, session: Session, request: terminal.TerminalRequest, program: str) -> None:
         arguments = request.argv[1:]

@@ -1,7 +1,7 @@
 """A session that a person runs: what Pulse can do for it, and how its processes leave. It all runs in a transaction."""
 
 from observer.agents.adapter import Controller, Probe
-from observer.agents.claude import headless, modes
+from observer.agents.claude import command_line, modes
 from observer.agents.claude.payloads import Hook
 from observer.agents.claude.recorder import Recorder
 from observer.model import lifecycle as life
@@ -96,6 +96,6 @@ class Departures:
             # A message now resumes it, headless.
             session.view.config = config_after(session)
             session.view.capabilities = (
-                Capabilities() if session.view.demo else headless.capabilities(self._store)
+                Capabilities() if session.view.demo else command_line.capabilities(self._store)
             )
         self._store.after_commit(self._controller.wake)

@@ -6,7 +6,8 @@ from collections.abc import Callable
 
 from observer.agents.adapter import Controller, DeskStart
 from observer.agents.claude import desk, login, modes, processes
-from observer.agents.claude.headless import ClaudeCodec, flags_for
+from observer.agents.claude.command_line import flags_for
+from observer.agents.claude.headless import ClaudeCodec
 from observer.agents.claude.processes import Listing
 from observer.agents.claude.prompt_box import draft_in, mode_in
 from observer.agents.claude.state import ClaudeState, conversation_of, twins_of

@@ -10,11 +10,11 @@ import re
 import uuid
 from functools import partial
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal
 
 from observer.agents import forms
 from observer.agents.adapter import Controller, Update
-from observer.agents.claude import forks, jobs, live_config, login, modes, stream, transcript
+from observer.agents.claude import command_line, forks, jobs, live_config, login, modes, stream, transcript
 from observer.agents.claude.payloads import (
     GATE_EVENTS,
     Output,
@@ -46,60 +46,21 @@ from observer.agents.claude.stream import (
 from observer.agents.runner import Codec, HeadlessRunner, Images
 from observer.approvals.gate import Answer
 from observer.install.hooks import WEEK
-from observer.journal.store import Store
 from observer.model import lifecycle as life
 from observer.model import task
 from observer.model.calls import Call
 from observer.model.inbox import InboxMessage
 from observer.system.text import one_line
-from observer.workers.manager import Exit, find_program
-from relay.protocol.errors import PulseError
-from relay.protocol.state import Capabilities, Choice, Config, Effort
+from observer.workers.manager import Exit
+from relay.protocol.state import Choice, Config
 
 MAX_COMMANDS = 200
-_STREAMING = (
-    "-p --input-format stream-json --output-format stream-json --verbose --include-partial-messages "
-    "--replay-user-messages --permission-prompt-tool stdio "
-    # Without this, a resumed session ignores a changed system prompt.
-    "--system-prompt-snapshot off"
-)
 _REPORTS = ("PostToolUse", "PostToolUseFailure", "UserPromptSubmit", "SubagentStart", "SubagentStop", "Stop")
 _LIMITS = {
     "error_max_turns": "It reached its limit of turns.",
     "error_max_budget_usd": "It reached its budget.",
 }
-_LABELS = {"xhigh": "Extra high"}
 _REQUEST_ID = re.compile(r'\{"type": ?"control_request", ?"request_id": ?"([^"\\]+)"')
-
-
-def capabilities(store: Store) -> Capabilities:
-    """The models are those that Claude Code listed last or, until it has, the aliases that it always takes."""
-    aliases = [Choice(value=name, label=name.title()) for name in ("opus", "sonnet", "haiku")]
-    return Capabilities(
-        message="turn",
-        interrupt=True,
-        images=True,
-        models=store.preferences.claude_models or aliases,
-        permission_modes=list(modes.MODES.values()),
-        efforts=[Choice(value=level, label=_LABELS.get(level, level.title())) for level in get_args(Effort)],
-    )
-
-
-def flags_for(config: Config, spent: float = 0) -> list[str]:
-    """Claude Code counts its budget from its own start, so it is given what is left."""
-    given = {
-        "model": config.model,
-        "permission-mode": config.permission_mode,
-        "effort": config.effort,
-        "max-turns": config.max_turns,
-        "max-budget-usd": config.max_budget_usd and max(round(config.max_budget_usd - spent, 6), 0.0001),
-        "append-system-prompt": config.system_prompt,
-    }
-    return [f"--{flag}={value}" for flag, value in given.items() if value]
-
-
-def _fixed_flags(config: Config) -> list[str]:
-    return flags_for(config.model_copy(update=dict.fromkeys(live_config.FIELDS)))
 
 
 def stop_task(job_id: str) -> Output:
@@ -130,31 +91,7 @@ class ClaudeCodec(Codec[Message]):
         )
 
     async def resume_command(self, environment: dict[str, str]) -> list[str]:
-        state = self._recorder.state
-        wanted, has_replied = state.agent_session_id or self._session.id, bool(state.counted)
-
-        def arguments() -> list[str]:
-            program, files = (
-                find_program("claude", self.label, environment),
-                transcript.locate(login.folder_in(environment), wanted),
-            )
-            if any(map(transcript.has_conversation, files)):
-                return [program, "--resume", wanted]
-            # A conversation that has moved to the background gets its new transcript only with its next turn.
-            earlier = transcript.locate(login.folder_in(environment), state.move.source) if state.move else []
-            if state.move and any(map(transcript.has_conversation, earlier)):
-                return [program, "--resume", state.move.source]
-            if has_replied and not files:
-                raise PulseError(
-                    "not_found",
-                    f"Claude Code no longer has this conversation in {login.folder_in(environment)}",
-                )
-            fork = state.fork
-            copy = ["--resume", fork.source, "--fork-session", *forks.stop_at(fork.at)] if fork else []
-            # After a start that failed, Claude Code will neither resume that id nor use it again.
-            return [program, *copy, "--session-id", str(uuid.uuid4()) if files else wanted]
-
-        return await asyncio.to_thread(arguments)
+        return await command_line.resume(self._session, environment)
 
     async def launch(self) -> tuple[list[str], list[object]]:
         self._launch_environment = await self.environment()
@@ -168,23 +105,23 @@ class ClaudeCodec(Codec[Message]):
             ]
             for event in (*GATE_EVENTS, *_REPORTS)
         }
-        flags = flags_for(
+        flags = command_line.flags_for(
             self._session.view.config, self._session.private.spent_before + self._session.view.usage.cost_usd
         )
-        return [*argv, *_STREAMING.split(), *flags], [
+        return [*argv, *command_line.STREAMING.split(), *flags], [
             control("initialize", hooks=hooks),
             control("get_settings"),
         ]
 
     def launched(self) -> None:
         state = self._recorder.state
-        state.flags = _fixed_flags(self._launch_config)
+        state.flags = command_line.fixed_flags(self._launch_config)
         self._live.launched(self._launch_config, self._launch_environment.get("ANTHROPIC_MODEL"))
         state.replies.forget_recorded()
         state.read_on()
 
     def is_outdated(self) -> bool:
-        has_other_flags = self._recorder.state.flags != _fixed_flags(self._session.view.config)
+        has_other_flags = self._recorder.state.flags != command_line.fixed_flags(self._session.view.config)
         return has_other_flags or self._live.needs_restart or bool(forks.due_rewind(self._session))
 
     def apply_config(self) -> None:
@@ -345,7 +282,7 @@ class ClaudeCodec(Codec[Message]):
                 ]
                 self._store.prefer(claude_models=models)
                 session.view.capabilities, session.view.login = (
-                    capabilities(self._store),
+                    command_line.capabilities(self._store),
                     one_line(message.account.describe()),
                 )
                 session.view.capabilities.commands = [

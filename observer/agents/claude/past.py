@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from observer.agents.adapter import Adapter
-from observer.agents.claude import headless, processes, transcript
+from observer.agents.claude import command_line, processes, transcript
 from observer.agents.claude.controller import ClaudeController
 from observer.agents.claude.records import Entry
 from observer.agents.claude.state import moved_to
@@ -121,7 +121,7 @@ class Past:
                 path, summary = found[0]
                 session = self._store.create(session_id, self._adapter.name, summary.listed.cwd)
                 session.view.started_at = session.view.updated_at = summary.started_at
-                session.view.capabilities = headless.capabilities(self._store)
+                session.view.capabilities = command_line.capabilities(self._store)
                 session.private.opened_at = self._store.clock()
                 self._adapter.controller(session).recorder.state.transcript = str(path)
         if session is None or session.agent != self._adapter.name:

@@ -5,6 +5,7 @@ import { folderName } from "../../model/folders";
 import { type FanPlan, firstPlan, tasksOf } from "../../model/group";
 import { tooLong } from "../../model/limits";
 import type { Places } from "../../protocol/wire";
+import { toast } from "../../toasts";
 import { AttachButton, attachedFields, Thumbnails, useAttachments } from "../compose/Attachments";
 import { LimitNotice } from "../compose/LimitNotice";
 import { MicButton } from "../compose/MicButton";
@@ -38,6 +39,7 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
     sending: starting,
     refusal,
     submit,
+    discard,
   } = useAttempts(({ kind }) => kind === "start" || kind === "fan");
   const [picked, setPicked] = useState<string>();
   const taskId = useId();
@@ -66,6 +68,11 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
   function pick(folder: string) {
     setPicked(folder);
     if (usual.includes(folder)) setFolder(folder);
+  }
+
+  function stopSending() {
+    discard();
+    toast("good", "It will not be sent again", "If it had already arrived, it shows as a session.");
   }
 
   function start(event: FormEvent) {
@@ -134,6 +141,11 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
           <div className="inline-form">
             {!fan && <AttachButton to={attachments} />}
             <MicButton voice={voice} />
+            {starting && machine.status !== "live" && (
+              <button type="button" className="button" onClick={stopSending}>
+                Cancel
+              </button>
+            )}
             <button
               type="submit"
               className="button primary grow"

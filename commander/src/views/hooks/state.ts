@@ -58,11 +58,15 @@ export const useVisible = (): boolean =>
 /** The outbox's entries that match, for a form that holds its text until the laptop accepts it. */
 export function useAttempts(matches: (entry: OutboxEntry) => boolean) {
   const attempts = useOutbox().filter(matches);
+  function discard() {
+    for (const { id } of attempts) registry.outbox.discard(id);
+  }
   return {
+    discard,
     sending: attempts.some(({ error }) => !error),
     refusal: attempts.at(-1)?.error,
     submit(machine: string, command: OutboxCommand, attachments?: Attachment[]) {
-      for (const { id } of attempts) registry.outbox.discard(id);
+      discard();
       registry.outbox.submit(machine, command, attachments);
     },
   };

@@ -1,11 +1,14 @@
 import { outcomeText } from "../../model/receipts";
 import type { Decision } from "../../protocol/wire";
 
-export function DecisionLine({ decision }: { decision: Pick<Decision, "outcome" | "by" | "note"> }) {
-  const { outcome, by, note } = decision;
+const QUESTION_TOOLS = ["ask_user", "AskUserQuestion"];
+
+export function DecisionLine({ decision }: { decision: Pick<Decision, "outcome" | "by" | "note" | "tool"> }) {
+  const { outcome, by, note, tool } = decision;
+  const isAnswer = outcome === "approved" && QUESTION_TOOLS.includes(tool);
   return (
     <p className="decision" data-outcome={outcome}>
-      {outcomeText(outcome, by)}
+      {isAnswer ? `Answered by ${by}` : outcomeText(outcome, by)}
       {note && `${outcome === "passed" ? "." : ":"} ${note}`}
     </p>
   );

@@ -1,6 +1,8 @@
 import { BellRing } from "lucide-react";
 import { lazy } from "react";
+import { when } from "../../model/format";
 import type { Item } from "../../model/timeline";
+import type { Notice } from "../../protocol/wire";
 import { CopyButton } from "../text/CopyButton";
 import { Output } from "../text/Output";
 import { Prose } from "../text/Prose";
@@ -25,14 +27,25 @@ function Speech({ text, seq }: { text: string; seq?: number }) {
   );
 }
 
-function Announcement({ text }: { text: string }) {
+function Announcement({ title, text }: { title: string; text: string }) {
   return (
     <div className="announcement" role="note">
       <strong>
-        <BellRing /> The agent wants you to know
+        <BellRing /> {title}
       </strong>
       <p className="verbatim">{text}</p>
     </div>
+  );
+}
+
+function NoticeView({ notice: { level, text, at } }: { notice: Notice }) {
+  if (level === "agent") return <Announcement title="The agent wants you to know" text={text} />;
+  if (level === "script")
+    return <Announcement title={`Your script, ${when(at, Date.now() / 1000)}`} text={text} />;
+  return (
+    <p className="notice verbatim" data-level={level}>
+      {withCode(text)}
+    </p>
   );
 }
 
@@ -63,12 +76,7 @@ export function ItemView({ item, ...folding }: Folding & { item: Item }) {
         </>
       );
     case "notice":
-      if (item.event.level === "agent") return <Announcement text={item.event.text} />;
-      return (
-        <p className="notice verbatim" data-level={item.event.level}>
-          {withCode(item.event.text)}
-        </p>
-      );
+      return <NoticeView notice={item.event} />;
     case "turn_end":
       return <Summary end={item.event} {...folding} />;
   }

@@ -3,7 +3,7 @@ import { lazy, useEffect, useState } from "react";
 import { useStore } from "zustand";
 import { type Route, redirect, sessionHref, type Tab } from "../../device/route";
 import type { MachineView } from "../../link/registry";
-import { needs } from "../../model/attention";
+import { isScript, needs } from "../../model/attention";
 import { Composer } from "../compose/Composer";
 import { FileSheets } from "../files/sheets";
 import { useQuery } from "../hooks/commands";
@@ -162,9 +162,9 @@ function OpenSession({ tab }: { tab: Tab }) {
           {hasPast && !travelling && <CommentsBar />}
           {tab === "chat" && !travelling && <Tray />}
           {travelling && <Scrubber seq={until} at={moment.data?.at} onMove={setUntil} onLeave={showLatest} />}
-          {tab === "chat" && !travelling && <Composer onSend={showLatest} />}
+          {tab === "chat" && !travelling && !isScript(session) && <Composer onSend={showLatest} />}
         </div>
-        <Tabs current={tab} />
+        {!isScript(session) && <Tabs current={tab} />}
         {searching && <SearchSheet onPick={showHit} onClose={() => setSearching(false)} />}
       </div>
     </FileSheets>

@@ -1,5 +1,6 @@
 import { CirclePause, History, ListCollapse, Search } from "lucide-react";
 import type { Tab } from "../../device/route";
+import { isScript } from "../../model/attention";
 import { cost } from "../../model/format";
 import type { Usage } from "../../protocol/wire";
 import { ContextUse, StateLabel } from "../home/Figures";
@@ -36,7 +37,7 @@ export function Toolbar({ tab, usage, travelling, onSearch, onTravel }: Props) {
         ) : (
           <StateLabel session={session} live={machine.status === "live"} />
         )}
-        {usage && (
+        {usage && !isScript(session) && (
           <span className="usage">
             <span>{cost(usage)}</span>
             <ContextUse usage={usage} />
@@ -81,7 +82,7 @@ export function Toolbar({ tab, usage, travelling, onSearch, onTravel }: Props) {
           </button>
         </>
       )}
-      {(tab === "chat" || tab === "files") && (
+      {(tab === "chat" || tab === "files") && !isScript(session) && (
         <button
           type="button"
           className="icon"
