@@ -41,6 +41,11 @@ def _line(event: dict[str, Any]) -> str | None:
             return f"  {event['status']}  {_in_short(event['output']['text'])}".rstrip()
         case "subagent":
             return f"* Subagent {event['name']} {event['status']}"
+        case "decision" if event["tool"] == "ask_user":
+            how = "answered" if event["outcome"] == "approved" else event["outcome"]
+            return f"? {event['summary']}\n  {how} by {event['by']}" + f": {event['note']}" * bool(
+                event["note"]
+            )
         case "decision":
             return f"  {event['outcome']} by {event['by']}" + (f": {event['note']}" if event["note"] else "")
         case "notice":
@@ -93,7 +98,8 @@ def in_reading_order(history: Iterable[dict[str, Any]]) -> list[dict[str, Any]]:
             named[event["id"]]["text"] += event["text"]
             continue
         if event["type"] in ("text", "tool_call", "prompt"):
-            named[event.get("id", event["seq"])] = event
+            # A prompt that came through Pulse is printed as its delivery, the row before it.
+            named[event.get("id", event["seq"])] = rows[-1] if rows and event.get("message") else event
         later = named.get(event.get("before"))
         place = next((n for n in reversed(range(len(rows))) if rows[n] is later), 0) if later else len(rows)
         rows.insert(place, event)

@@ -234,6 +234,8 @@ class Session(Model):
     group: str | None = None
     parent: Id | None = None
     """The session that asked this one, and gets its answer."""
+    worktree_of: str | None = None
+    """The repository, if Pulse has made the session a worktree of it and has not removed that."""
     successor: Id | None = None
     """The session that its terminal went on to, after `/clear`."""
     last_words: str = ""

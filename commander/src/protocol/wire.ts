@@ -86,6 +86,7 @@ export interface Commands {
   keep: Keep;
   plan_merge: PlanMerge;
   merge: Merge;
+  remove_worktree: RemoveWorktree;
 }
 /**
  * Fetches the content key. The reply also tells the device the laptop's time.
@@ -488,6 +489,10 @@ export interface Start {
    * @maxItems 5
    */
   images?: string[];
+  /**
+   * @maxItems 5
+   */
+  files?: AttachedFile[];
   config?: ConfigInput;
   /**
    * Run it in a new git worktree and branch, from the repository's HEAD.
@@ -751,6 +756,14 @@ export interface Merge {
    */
   confirm: string;
 }
+/**
+ * Closes a session that has a worktree and no group, and removes that. A branch that holds commits stays.
+ */
+export interface RemoveWorktree {
+  session: string;
+  type?: "remove_worktree";
+  confirm?: string | null;
+}
 export interface Results {
   hello: Welcome;
   unpair: Done;
@@ -817,6 +830,7 @@ export interface Results {
   keep: Kept;
   plan_merge: MergePlan;
   merge: MergePlan;
+  remove_worktree: Kept;
 }
 export interface Welcome {
   content_key: string;
@@ -865,6 +879,10 @@ export interface Session {
    * The session that asked this one, and gets its answer.
    */
   parent: string | null;
+  /**
+   * The repository, if Pulse has made the session a worktree of it and has not removed that.
+   */
+  worktree_of: string | null;
   /**
    * The session that its terminal went on to, after `/clear`.
    */
@@ -1536,9 +1554,9 @@ export interface Notice {
   subagent: string | null;
   type: "notice";
   /**
-   * `agent`: the agent's own notification to the user.
+   * `agent`: the agent's own notification to the user. `script`: one from `pulse notify`.
    */
-  level: "info" | "error" | "agent";
+  level: "info" | "error" | "agent" | "script";
   text: string;
 }
 /**
@@ -2226,6 +2244,10 @@ export interface PairRequest {
   device: string;
   exchange_key: string;
   name: string;
+  /**
+   * Of the app on the device, which another machine may have served. Its passkey belongs to that origin.
+   */
+  origin: string | null;
 }
 /**
  * A laptop's state. The lists are the index: a session or card that is not named here is gone.

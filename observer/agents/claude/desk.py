@@ -1,13 +1,13 @@
 """A session that a person runs: what Pulse can do for it, and how its processes leave. It all runs in a transaction."""
 
 from observer.agents.adapter import Controller, Probe
-from observer.agents.claude import headless, modes
+from observer.agents.claude import command_line, modes
 from observer.agents.claude.payloads import Hook
 from observer.agents.claude.recorder import Recorder
 from observer.model import lifecycle as life
 from observer.model.session import Session
 from observer.workers.manager import Exit
-from relay.protocol.state import Capabilities
+from relay.protocol.state import Capabilities, Config
 
 # How long a session that is moving to the background waits for its new process.
 MOVE_SECONDS = 20
@@ -33,6 +33,12 @@ def capabilities(session: Session) -> Capabilities:
         take_over=has_desk or lifecycle.has_terminal,
         locked=_LOCKED,
     )
+
+
+def config_after(session: Session) -> Config:
+    """For a headless agent that goes on from the desk. A model or mode from before the desk had it is out of date."""
+    mode = modes.kept(session.view.permission_mode)
+    return session.view.config.model_copy(update={"model": None, "permission_mode": mode})
 
 
 class Departures:
@@ -87,10 +93,9 @@ class Departures:
             session.view.capabilities = capabilities(session)
         else:
             self._recorder.wind_down()
-            # A message now resumes it, headless. A model or mode from before the desk had it is out of date.
-            config = session.view.config
-            config.model, config.permission_mode = None, modes.kept(session.view.permission_mode)
+            # A message now resumes it, headless.
+            session.view.config = config_after(session)
             session.view.capabilities = (
-                Capabilities() if session.view.demo else headless.capabilities(self._store)
+                Capabilities() if session.view.demo else command_line.capabilities(self._store)
             )
         self._store.after_commit(self._controller.wake)

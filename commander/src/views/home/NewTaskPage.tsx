@@ -5,7 +5,8 @@ import { folderName } from "../../model/folders";
 import { type FanPlan, firstPlan, tasksOf } from "../../model/group";
 import { tooLong } from "../../model/limits";
 import type { Places } from "../../protocol/wire";
-import { AttachButton, Thumbnails, useAttachments } from "../compose/Attachments";
+import { toast } from "../../toasts";
+import { AttachButton, attachedFields, Thumbnails, useAttachments } from "../compose/Attachments";
 import { LimitNotice } from "../compose/LimitNotice";
 import { MicButton } from "../compose/MicButton";
 import { FanFields } from "../group/FanFields";
@@ -32,12 +33,13 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
   const [lastFolder, setFolder] = usePreference(`folder/${machine.id}`);
   const [lastAgent, setAgent] = usePreference(`agent/${machine.id}`);
   const voice = useVoice(machine, text, setText);
-  const images = useAttachments(NEW_TASK_DRAFT, { images: true, files: false });
+  const attachments = useAttachments(NEW_TASK_DRAFT, { images: true, files: !machine.info?.isOutdated });
   const [fanDraft, setFanDraft] = usePreference(FAN_DRAFT);
   const {
     sending: starting,
     refusal,
     submit,
+    discard,
   } = useAttempts(({ kind }) => kind === "start" || kind === "fan");
   const [picked, setPicked] = useState<string>();
   const taskId = useId();
@@ -68,6 +70,11 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
     if (usual.includes(folder)) setFolder(folder);
   }
 
+  function stopSending() {
+    discard();
+    toast("good", "It will not be sent again", "If it had already arrived, it shows as a session.");
+  }
+
   function start(event: FormEvent) {
     event.preventDefault();
     if (!cwd) return;
@@ -78,8 +85,8 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
         args: { cwd, tasks: tasksOf(fan, text), max_budget_usd: Number(fan.budget) || null },
       });
     } else {
-      const args = { ...options, agent, cwd, text: text.trim(), images: images.list.map(({ id }) => id) };
-      submit(machine.id, { kind: "start", args }, images.list);
+      const args = { ...options, agent, cwd, text: text.trim(), ...attachedFields(attachments.list) };
+      submit(machine.id, { kind: "start", args }, attachments.list);
     }
   }
 
@@ -112,7 +119,7 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
           {fan ? (
             <FanFields plan={fan} agents={places.agents} sessions={machine.sessions} onChange={setFan} />
           ) : (
-            <Thumbnails of={images} />
+            <Thumbnails of={attachments} />
           )}
           {!fan && capabilities && (
             <TaskOptions
@@ -132,12 +139,17 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
             </p>
           )}
           <div className="inline-form">
-            {!fan && <AttachButton to={images} />}
+            {!fan && <AttachButton to={attachments} />}
             <MicButton voice={voice} />
+            {starting && machine.status !== "live" && (
+              <button type="button" className="button" onClick={stopSending}>
+                Cancel
+              </button>
+            )}
             <button
               type="submit"
               className="button primary grow"
-              disabled={starting || images.busy || !isComplete}
+              disabled={starting || attachments.busy || !isComplete}
             >
               {starting && <Spinner />} {starting ? "Starting" : "Start"}
             </button>

@@ -3,7 +3,7 @@ import { lazy, useEffect, useState } from "react";
 import { useStore } from "zustand";
 import { type Route, redirect, sessionHref, type Tab } from "../../device/route";
 import type { MachineView } from "../../link/registry";
-import { needs } from "../../model/attention";
+import { isScript, needs } from "../../model/attention";
 import { Composer } from "../compose/Composer";
 import { FileSheets } from "../files/sheets";
 import { useQuery } from "../hooks/commands";
@@ -25,6 +25,7 @@ import { Terminal } from "./Terminal";
 import { Todos } from "./Todos";
 import { Toolbar } from "./Toolbar";
 import { Tray } from "./Tray";
+import { Worktree } from "./Worktree";
 
 const FilesTab = lazy(() => import("../files/FilesTab"));
 
@@ -136,6 +137,7 @@ function OpenSession({ tab }: { tab: Tab }) {
               {/* A long digest keeps the laptop busy, so the conversation goes first. */}
               {loaded && <CatchUp shown={tab === "chat" && !travelling} />}
               {tab === "chat" && !travelling && <Jobs />}
+              {hasPast && !travelling && <Worktree />}
               {tab === "chat" && !travelling && <Todos todos={session.todos} />}
             </div>
           </div>
@@ -162,9 +164,9 @@ function OpenSession({ tab }: { tab: Tab }) {
           {hasPast && !travelling && <CommentsBar />}
           {tab === "chat" && !travelling && <Tray />}
           {travelling && <Scrubber seq={until} at={moment.data?.at} onMove={setUntil} onLeave={showLatest} />}
-          {tab === "chat" && !travelling && <Composer onSend={showLatest} />}
+          {tab === "chat" && !travelling && !isScript(session) && <Composer onSend={showLatest} />}
         </div>
-        <Tabs current={tab} />
+        {!isScript(session) && <Tabs current={tab} />}
         {searching && <SearchSheet onPick={showHit} onClose={() => setSearching(false)} />}
       </div>
     </FileSheets>
