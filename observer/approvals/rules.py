@@ -47,7 +47,7 @@ class UserRule(BaseModel):
     @model_validator(mode="after")
     def _is_complete(self) -> "UserRule":
         if not (self.command or self.path or self.tool or self.agent):
-            raise ValueError("it needs a command, a path, a tool or an agent")
+            raise ValueError("unless it names an agent, it needs a command, a path or a tool")
         if self.agent and (self.command or self.path or self.tool):
             raise ValueError("a rule for an agent takes no command, path or tool")
         if self.write and not self.agent:
