@@ -186,4 +186,4 @@ def follow_task(session: str, message: str, text: str, after: int, as_json: bool
 
 def result(outcome: str, view: dict[str, Any]) -> dict[str, Any]:
     about = {"session": view["id"], "outcome": outcome, "detail": view["detail"], "usage": view["usage"]}
-    return {"type": "result", **about, "reply": format_events.last_reply(view)}
+    return {"type": "result", **about, **observer().request("GET", f"/api/sessions/{view['id']}/reply")}

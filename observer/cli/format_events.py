@@ -117,17 +117,3 @@ def show_history(session: str) -> int:
         printer.show(row)
     printer.finish()
     return history[-1]["seq"] if history else 0
-
-
-def last_reply(view: dict[str, Any]) -> str:
-    """The agent's last words in the session's latest task, whole."""
-    session, before = view["id"], view["last_task"]["seq"] if view["last_task"] else view["last_seq"] + 1
-    pieces: list[dict[str, Any]] = []
-    while page := observer().command("history", session=session, before=before, limit=200)["events"]:
-        for event in (event for event in reversed(page) if not event["subagent"]):
-            is_text = event["type"] == "text"
-            if event["type"] == "turn_end" or (is_text and pieces and event["id"] != pieces[0]["id"]):
-                return "".join(piece["text"] for piece in pieces)
-            pieces[:0] = [event] * is_text
-        before = page[0]["seq"]
-    return "".join(piece["text"] for piece in pieces)

@@ -43,6 +43,13 @@ def activity(session: dict[str, Any]) -> str:
     return ""
 
 
+def _nested(listed: list[dict[str, Any]], parent: str | None = None) -> list[dict[str, Any]]:
+    """Each asked session follows the one that asked it, if that is listed."""
+    ids = {s["id"] for s in listed}
+    own = (s for s in listed if (s["parent"] if s["parent"] in ids else None) == parent)
+    return [each for s in own for each in (s, *_nested(listed, s["id"]))]
+
+
 @click.command()
 @click.option("--all", "everything", is_flag=True, help="Also list archived sessions and helper runs.")
 @click.option(
@@ -55,14 +62,14 @@ def sessions(everything: bool, states: tuple[str, ...], as_json: bool) -> None:
     if as_json:
         output.as_json([{**session, "cost_usd": session["usage"]["cost_usd"]} for session in listed])
         return
-    shown = [s for s in listed if everything or not (s["archived"] or s["helper"])]
+    shown = _nested([s for s in listed if everything or not (s["archived"] or s["helper"])])
     rows = [
         (
             s["id"][:13],
             ", ".join(filter(None, [s["state"], activity(s)])),
             output.cost(s["usage"]),
             s["cwd"],
-            s["title"],
+            f"↳ {s['agent']}: {s['title']}" if s["parent"] else s["title"],
         )
         for s in shown
     ]

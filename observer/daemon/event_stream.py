@@ -28,7 +28,7 @@ MAX_BEHIND = 1000
 
 class Follow(Model):
     session: Id | None = None
-    """Only this one."""
+    """Only this one, with the cards of the agents that it has asked."""
     cursor: int | None = Field(default=None, ge=0, lt=2**63)
     """The last `id` received, which `Last-Event-ID` can also give. 0 is the start, and none is now."""
 
@@ -80,14 +80,21 @@ class _Stream:
             return self._store.listed()
         return [session] if (session := self._store.find(self._only)) else []
 
+    def _shows(self, card: Card) -> bool:
+        """A session also waits on the cards of the agents that it has asked."""
+        if self._only in (None, card.session):
+            return True
+        owner = self._store.find(card.session)
+        return bool(owner and any(asker.id == self._only for asker in self._store.askers(owner)))
+
     def note(self, changes: Changes) -> bool:
         """Returns whether there may be something to send."""
         self._sessions |= {session.id for session in changes.sessions if self._only in (None, session.id)}
         if self._cards is not None:
-            self._cards |= {a.card.id: None for a in changes.cards if self._only in (None, a.card.session)}
+            self._cards |= {a.card.id: None for a in changes.cards if self._shows(a.card)}
             self._cards = self._cards if len(self._cards) <= MAX_BEHIND else None
         # A commit that deletes a session names none.
-        return bool(self._sessions) or not changes.sessions
+        return bool(self._sessions or changes.cards) or not changes.sessions
 
     def snapshot(self) -> str:
         """Empty unless one is due."""
@@ -95,7 +102,7 @@ class _Stream:
             return ""
         sessions = self._followed()
         self._announced, self._sessions, self._cards = {session.id for session in sessions}, set(), {}
-        cards = [each.card for each in self._store.open_cards() if each.card.session in self._announced]
+        cards = [each.card for each in self._store.open_cards() if self._shows(each.card)]
         views = [session.view for session in sessions]
         return _message("snapshot", Snapshot(sessions=views, cards=cards), self._cursor)
 

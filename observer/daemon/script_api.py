@@ -1,4 +1,4 @@
-"""`pulse notify` and `pulse ask`. When an agent runs them they speak as that agent, never as the user's script."""
+"""The routes for the user's scripts. An agent that notifies or asks through them speaks as itself."""
 
 import secrets
 from typing import Annotated
@@ -8,11 +8,13 @@ from pydantic import Field, StringConstraints
 from observer.agents.registry import Agents
 from observer.approvals import questions
 from observer.approvals.gate import Gate
+from observer.commands import short_ids
 from observer.daemon.api import Request, Route, is_agents_process, own_session
 from observer.devices.notifier import Notifier
 from observer.journal.store import Store
 from observer.model import lifecycle as life
 from observer.model.session import INLINE, MAX_LAST_WORDS, Session
+from observer.system.tasks import run_query
 from observer.system.text import one_line
 from relay.protocol.base import Model
 from relay.protocol.cards import Option, Question
@@ -47,13 +49,23 @@ class Answered(Model):
     """What the user wrote along with the answer, or why there is none."""
 
 
+class LastReply(Model):
+    reply: str
+
+
 class ScriptApi:
     def __init__(self, store: Store, gate: Gate, agents: Agents, notifier: Notifier) -> None:
         self._store, self._gate, self._agents, self._notifier = store, gate, agents, notifier
         self.routes = [
             Route("POST", "/api/notify", self._notify, agents_may_call=True, takes=Notify),
             Route("POST", "/api/ask", self._ask, agents_may_call=True, takes=Ask),
+            Route("GET", "/api/sessions/{id}/reply", self._reply, agents_may_call=True),
         ]
+
+    async def _reply(self, request: Request) -> LastReply:
+        """The agent's last words in a session's latest task, whole."""
+        session = short_ids.session(self._store, request.id)
+        return LastReply(reply=await run_query(self._store.history.last_reply, session.id))
 
     async def _agents_session(self, request: Request) -> Session | None:
         is_agent = await is_agents_process(self._store, self._agents, request.pid)

@@ -1,5 +1,6 @@
 """Reads events and decisions from the journal. Every method blocks, so the observer calls them in threads."""
 
+import contextlib
 import json
 import logging
 import sqlite3
@@ -90,18 +91,21 @@ class History:
         return [name for (name,) in self._db.execute(query, (start,))]
 
     def last_reply(self, session: str) -> str:
-        """All that the agent itself has said last, with no call or message in between."""
+        """All that the agent itself has said last in its latest task, with no call or message in between."""
         query = """
-            SELECT type, body FROM events WHERE session = ? AND type IN ('text', 'tool_call', 'mail')
-            AND json_extract(body, '$.subagent') IS NULL ORDER BY seq DESC
+            SELECT type, body FROM events WHERE session = ? AND type IN ('text', 'tool_call', 'mail', 'turn_end')
+            AND json_valid(body) AND json_extract(body, '$.subagent') IS NULL ORDER BY seq DESC
         """
         replies: dict[str, list[str]] = {}
-        for kind, body in self._db.execute(query, (session,)).fetchall():
-            if kind == "text":
-                event = json.loads(body)
-                replies.setdefault(event["id"], []).append(event["text"])
-            elif replies:
-                break
+        endings = 0
+        with contextlib.closing(self._db.execute(query, (session,))) as rows:
+            for kind, body in rows:
+                endings += kind == "turn_end"
+                if kind == "text":
+                    event = json.loads(body)
+                    replies.setdefault(event["id"], []).append(event["text"])
+                elif replies or endings > 1:
+                    break
         return "\n\n".join("".join(reversed(pieces)) for pieces in reversed(replies.values()))
 
     def search(self, session: str, words: str) -> Found:

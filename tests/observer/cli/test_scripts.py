@@ -12,7 +12,7 @@ from relay.protocol import state
 from relay.protocol.errors import PulseError
 from support.desk import Terminal
 from support.folders import only_copy
-from support.model import bash, say
+from support.model import bash, say, use
 from support.phone import Phone
 from support.push_service import ALLOWED, PushService
 from support.waiting import until
@@ -160,3 +160,15 @@ async def test_each_notice_is_pushed_and_an_agent_cannot_pass_for_a_script(scrat
         await scratch.claude("tell", "--allowedTools", "Bash")
         [session] = [s["id"] for s in scratch.sessions() if s["agent"] == "claude"]
         assert [(e["level"], e["text"]) for e in scratch.events(session, "notice")] == [("agent", "three")]
+
+
+async def test_a_run_shows_the_cards_of_an_agent_that_it_asks(laptop, model):
+    laptop.paths.rules.write_text('[[rule]]\naction = "allow"\nagent = "claude"\n')
+    model.script("delegate", use("mcp__pulse__ask_agent", agent="claude", prompt="Look"), say("Heard."))
+    model.script("> Look", bash(f"cat {laptop.settings}"), say("Seen."))
+    run = await laptop.spawn(laptop.program, "run", "delegate")
+    await read_until(run, "outside the folder")
+    await laptop.pulse("deny", (await laptop.card())["id"])
+    assert await run.wait() == 0
+    asker, asked = (await laptop.pulse("sessions")).out.splitlines()[1:]
+    assert (asker.endswith("delegate"), asked.endswith("↳ claude: Look")) == (True, True)
