@@ -18,12 +18,19 @@ AccessMode = Literal["loopback", "lan", "tailscale", "public", "relay"]
 STARTED_BY_SERVICE = "--by-service"
 
 
+def _address_of(app_url: str) -> str:
+    """The two names of the loopback address are one address, since the relay answers to both."""
+    return app_url.replace("//127.0.0.1:", "//localhost:")
+
+
 class Launch(BaseModel):
     version: Literal[1] = 1
     way_in: AccessMode
     port: int
     app_url: str
     """What the phone opens."""
+    first_url: str | None = None
+    """The earliest known `app_url`. A device whose keys name no address was paired there."""
     relay_url: str
     """What the observer connects to."""
     token: str
@@ -46,6 +53,14 @@ class Launch(BaseModel):
     def host(self) -> str:
         """Where the local relay listens."""
         return "0.0.0.0" if self.way_in == "lan" else "127.0.0.1"
+
+    @property
+    def address(self) -> str:
+        return _address_of(self.app_url)
+
+    @property
+    def first_address(self) -> str:
+        return _address_of(self.first_url or self.app_url)
 
     @classmethod
     def read(cls, paths: Paths) -> "Launch":

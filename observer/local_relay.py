@@ -1,6 +1,7 @@
 """The relay on this machine, as `pulse up` and the observer both start and check it. It all blocks."""
 
 import contextlib
+import errno
 import http.client
 import os
 import socket
@@ -21,9 +22,20 @@ def detach(paths: Paths, environment: Mapping[str, str]) -> "subprocess.Popen[by
     return spawn.detach(argv, paths.log("relay"), environment)
 
 
+def _check_ipv6(port: int) -> None:
+    """A browser looks for `localhost` at ::1 first, and would give the pairing link to whatever listens there."""
+    try:
+        socket.create_server(("::1", port), family=socket.AF_INET6).close()
+    except OSError as error:
+        if error.errno == errno.EADDRINUSE:
+            raise
+
+
 def check_port(launch: Launch) -> None:
     try:
         socket.create_server((launch.host, launch.port)).close()
+        if launch.way_in == "loopback":
+            _check_ipv6(launch.port)
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno else error
         raise PulseError(

@@ -16,6 +16,7 @@ const limits = {
   answer: field("Decide", "answers").items.maxLength,
   keys: field("Keys", "data").maxLength,
   message: field("Send", "text").maxLength,
+  name: field("RenameDevice", "name").maxLength,
   note: field("Decide", "note").maxLength,
   query: field("Search", "query").maxLength,
   systemPrompt: unlessNull(field("Config-Output", "system_prompt")).maxLength,

@@ -9,6 +9,7 @@ from observer import VERSION
 from observer.cli import (
     cards,
     changes,
+    completion,
     desk,
     devices,
     follow_ups,
@@ -23,7 +24,7 @@ from observer.cli import (
 from relay.protocol.errors import PulseError
 
 _SECTIONS = {
-    "Switching on and off": lifecycle.COMMANDS,
+    "Switching on and off": (*lifecycle.COMMANDS, completion.completion),
     "Devices": devices.COMMANDS,
     "Approvals": cards.COMMANDS + rules.COMMANDS,
     "Sessions": sessions.COMMANDS + usage.COMMANDS,
@@ -38,7 +39,7 @@ class _Sectioned(click.Group):
         for title, commands in _SECTIONS.items():
             with formatter.section(title):
                 formatter.write_dl(
-                    [(f"{command.name:9}", command.get_short_help_str(120)) for command in commands]
+                    [(f"{command.name:10}", command.get_short_help_str(120)) for command in commands]
                 )
 
 
@@ -53,6 +54,7 @@ def pulse() -> None:
 
 
 def main() -> None:
+    completion.complete_ids(pulse)
     try:
         pulse(prog_name="pulse")
     except PulseError as error:

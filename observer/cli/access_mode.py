@@ -5,18 +5,22 @@ import os
 import secrets
 import socket
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import click
 import psutil
 
 from observer import settings
-from observer.cli import daemons
+from observer.cli import daemons, output
 from observer.launch import AccessMode, Launch
 from observer.system import spawn, tailscale
 from observer.system.paths import Paths
 from relay.protocol.errors import PulseError
 from relay.settings import DEFAULT_PORT, Origin, Origins, Port, Settings, Token, origin_of
+
+T = TypeVar("T")
 
 # What a restarted observer needs of the user's environment. Keys and tokens are never written to disk.
 _KEPT = (
@@ -43,9 +47,9 @@ _PROXIES = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 _VIRTUAL_INTERFACES = ("docker", "br-", "bridge", "virbr", "vmnet", "tun", "utun", "tailscale", "wg")
 
 _QUESTION = """How will your phone reach this machine?
-  1  Not yet: only a browser on this machine
-  2  Over this network, in plain HTTP. Only for a network that you trust
-  3  Over Tailscale, in HTTPS, from anywhere
+  1  Over Tailscale, in HTTPS, from anywhere ({tailscale})
+  2  Over this network, in plain HTTP. No notifications, and only for a network that you trust
+  3  Not yet: only a browser on this machine
   4  Through my own HTTPS proxy or tunnel
   5  Through a relay that I host"""
 
@@ -83,6 +87,20 @@ def is_interactive() -> bool:
     return sys.stdin.isatty() and sys.stdout.isatty()
 
 
+def with_users_help(step: Callable[[], T]) -> T:
+    """On a terminal, a step that fails says what it needs, and is tried again once the user has seen to that."""
+    while True:
+        try:
+            return step()
+        except PulseError as error:
+            if not is_interactive():
+                raise
+            output.say(f"\n{error.message}")
+            click.prompt(
+                "Press Enter when that is done, or Ctrl-C to give up", default="", show_default=False
+            )
+
+
 def _ask_origin(question: str) -> str:
     while True:
         try:
@@ -92,12 +110,13 @@ def _ask_origin(question: str) -> str:
 
 
 def _ask(options: UpOptions) -> UpOptions:
-    click.echo(_QUESTION)
-    match click.prompt("Choose", type=click.IntRange(1, 5), default=1):
+    is_found = tailscale.find() is not None
+    click.echo(_QUESTION.format(tailscale="found on this machine" if is_found else "not installed yet"))
+    match click.prompt("Choose", type=click.IntRange(1, 5), default=1 if is_found else 3):
+        case 1:
+            return replace(options, tailscale=True)
         case 2:
             return replace(options, lan=True)
-        case 3:
-            return replace(options, tailscale=True)
         case 4:
             return replace(options, public_url=_ask_origin("Public URL"))
         case 5:
@@ -160,9 +179,12 @@ def _remote_token(given: str | None, url: str, paths: Paths, last: Launch | None
 def _app_url(options: UpOptions, port: int, relay_url: str, last: Launch | None) -> str:
     if options.tailscale:
         if last and last.way_in == "tailscale":
-            return tailscale.choose_url([relay_url, last.relay_url], last.app_url)
-        return tailscale.choose_url([relay_url], None)
-    return f"http://{_lan_address()}:{port}" if options.lan else options.public_url or relay_url
+            return with_users_help(lambda: tailscale.choose_url([relay_url, last.relay_url], last.app_url))
+        return with_users_help(lambda: tailscale.choose_url([relay_url], None))
+    if options.lan:
+        return f"http://{_lan_address()}:{port}"
+    # A passkey needs a name, so 127.0.0.1 will not do.
+    return options.public_url or (relay_url if options.relay else f"http://localhost:{port}")
 
 
 def _kept_environment() -> dict[str, str]:
@@ -189,6 +211,7 @@ def plan(paths: Paths, options: UpOptions, last: Launch | None) -> Launch:
         way_in=options.mode or "loopback",
         port=port,
         app_url=app_url,
+        first_url=(last.first_url or last.app_url) if last else app_url,
         relay_url=relay_url,
         token=_remote_token(own.auth_token, relay_url, paths, last)
         if options.relay

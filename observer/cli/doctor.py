@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from observer import settings
-from observer.cli import daemons, output
+from observer.cli import daemons, devices, output
 from observer.cli.lookup import gate_problem
 from observer.client import Client
 from observer.install import claude, codex, hooks, installer
@@ -23,6 +23,7 @@ from relay.protocol.errors import PulseError
 
 # The version that the tests run. Before it, `onFailure` may be missing.
 TESTED_CLAUDE = (2, 1, 358)
+_FROM_HEALTH = ("name", "gate", "away", "devices", "earlier_devices", "sleep", "sleep_thwarted")
 
 
 def status(paths: Paths) -> dict[str, Any]:
@@ -38,10 +39,15 @@ def status(paths: Paths) -> dict[str, Any]:
             **health.get("relay", {"connected": False, "problem": "The observer is not running"}),
         },
         "app_url": launch and launch.app_url,
-        **{name: health.get(name) for name in ("gate", "away", "devices", "sleep", "sleep_thwarted")},
+        **{name: health.get(name) for name in _FROM_HEALTH},
         "gate_problem": gate_problem(paths) if paths.marker.exists() else "",
         "warnings": health.get("warnings", []),
     }
+
+
+def _earlier(found: dict[str, Any]) -> str:
+    count = found["earlier_devices"]
+    return f" ({count} from an earlier address must pair again)" if count else ""
 
 
 def print_status(found: dict[str, Any]) -> None:
@@ -51,10 +57,11 @@ def print_status(found: dict[str, Any]) -> None:
         )
         return
     relay = found["relay"]
+    output.say(f"Machine   {found['name']}")
     output.say(f"Observer  running (pid {found['observer']['pid']})")
     output.say(f"Relay     {relay['url']}: {'connected' if relay['connected'] else relay['problem']}")
     output.say(f"App       {found['app_url']}")
-    output.say(f"Devices   {found['devices']} paired")
+    output.say(f"Devices   {found['devices']} paired{_earlier(found)}")
     output.say(f"Gate      {found['gate']}" + (", and `pulse away` is on" if found["away"] else ""))
     if found["sleep"]:
         output.say(f"Sleep     {found['sleep']}")
@@ -157,16 +164,12 @@ def _app(launch: Launch) -> str:
 
 def _devices(found: dict[str, Any]) -> str:
     if not found["devices"]:
-        raise Advice("None is paired, so Pulse blocks no calls. Run `pulse pair`")
-    return f"{found['devices']} paired, gate {found['gate']}"
+        raise Advice(f"None is paired{_earlier(found)}, so Pulse blocks no calls. Run `pulse pair`")
+    return f"{found['devices']} paired{_earlier(found)}, gate {found['gate']}"
 
 
-def _push(paths: Paths) -> str:
-    subscribed = [
-        device
-        for device in Client(paths).request("GET", "/api/devices")
-        if device["switches"] or device["push_problem"]
-    ]
+def _push() -> str:
+    subscribed = devices.subscribed()
     for device in subscribed:
         _require(
             not device["push_problem"], f"{device['name']}: {device['push_problem']} Try `pulse test-push`"
@@ -224,7 +227,7 @@ def run(paths: Paths) -> bool:
             "Relay": lambda: _relay(found),
             "App": lambda: _app(Launch.read(paths)),
             "Devices": lambda: _devices(found),
-            "Push": lambda: _push(paths),
+            "Push": _push,
             "Login": lambda: _login(paths),
             "User service": lambda: _service(paths),
             "Sleep": lambda: _sleep(found),

@@ -31,7 +31,10 @@ def up(
     alias: bool | None,
     codex_hook: bool | None,
 ) -> None:
-    """Install the hooks, start Pulse and show a pairing code. Options are remembered."""
+    """Install the hooks, start Pulse and show a pairing code. Options are remembered.
+
+    On a terminal, with no device paired, it then waits for one, and sends it a test notification and a test card.
+    """
     from observer.cli import access_mode, up_down
 
     if lan + loopback + tailscale + bool(public_url or relay) > 1:

@@ -165,6 +165,7 @@ def catchup(session: str | None, summary: bool, as_json: bool) -> None:
 @output.json_option
 def audit(as_json: bool) -> None:
     """List every approval and denial, oldest first. Works while Pulse is off."""
+    from observer.devices.keyring import Keys
     from observer.journal.history import History
 
     journal, entries = Paths.find().journal, []
@@ -176,6 +177,7 @@ def audit(as_json: bool) -> None:
                 entries += (found := history.audit(found.next)).entries
     except sqlite3.Error as error:
         raise PulseError("failed", f"Cannot read {journal}: {error}") from None
+    Keys.read(Paths.find().keys).annotate(entries)
     if as_json:
         for entry in reversed(entries):
             output.as_json(entry.model_dump())
@@ -185,7 +187,7 @@ def audit(as_json: bool) -> None:
             _when(e.at),
             e.session[:8],
             e.outcome,
-            e.by + " with a passkey" * e.passkey,
+            e.by + f" ({e.device_note})" * bool(e.device_note) + " with a passkey" * e.passkey,
             f"{e.tool}: {e.summary}",
         )
         for e in reversed(entries)

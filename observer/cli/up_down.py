@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import click
 
 from observer import local_relay
-from observer.cli import access_mode, daemons, output
+from observer.cli import access_mode, daemons, first_run, output
 from observer.cli.cards import GATE_LEVELS
 from observer.cli.lookup import gate_problem
 from observer.client import Client
@@ -78,8 +78,8 @@ def _run(paths: Paths, launch: Launch, last: Launch | None) -> None:
         daemons.start(paths, launch, spawn.own_environment())
         # Only now is the port known to be Pulse's, and safe to publish.
         if launch.way_in == "tailscale":
-            tailscale.publish(launch.app_url, launch.relay_url)
-    except PulseError:
+            access_mode.with_users_help(lambda: tailscale.publish(launch.app_url, launch.relay_url))
+    except (PulseError, click.Abort):
         if not was_on:
             _switch_off(paths)
         raise
@@ -125,6 +125,8 @@ def up(
     _set_alias(paths, wants_alias)
     _set_codex_hook(paths, wants_codex_hook)
     _report(paths, launch, last)
+    if access_mode.is_interactive() and not client.request("GET", "/health")["devices"]:
+        first_run.guide(client, launch)
 
 
 def _has_answered(relay: dict[str, object]) -> bool:
@@ -192,9 +194,10 @@ def _set_codex_hook(paths: Paths, wanted: bool | None) -> None:
 def _report(paths: Paths, launch: Launch, last: Launch | None) -> None:
     client = Client(paths)
     found = client.request("GET", "/health")
-    if last and last.app_url != launch.app_url and found["devices"]:
+    if last and last.address != launch.address and found["earlier_devices"]:
         output.say(
             f"The app has moved from {last.app_url}. Browsers store keys per address, so devices must pair again."
+            + " Until one does, the gate holds nothing." * (not found["devices"])
         )
     if not found["relay"]["connected"]:
         raise PulseError("offline", f"{found['relay']['problem']}. The observer is running and keeps trying")
@@ -202,6 +205,8 @@ def _report(paths: Paths, launch: Launch, last: Launch | None) -> None:
     output.pairing_code(client.request("POST", "/api/pair")["url"])
     if note := _NOTES.get(launch.way_in):
         output.say(note.format(app_url=launch.app_url, relay_url=launch.relay_url))
+    if launch.way_in == "tailscale" and (advice := tailscale.phone_advice()):
+        output.say(advice)
     if _is_exposed(launch.app_url) or _is_exposed(launch.relay_url):
         output.say(_PLAIN_HTTP)
     if problem := gate_problem(paths):

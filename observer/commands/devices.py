@@ -1,4 +1,4 @@
-"""Commands about the device that sends them, and the files that it uploads."""
+"""Commands about devices and the machine's name, and the files that a device uploads."""
 
 import asyncio
 from asyncio.subprocess import PIPE
@@ -13,7 +13,7 @@ from observer.system.tasks import Tasks, run_query
 from observer.system.uploads import Uploads
 from observer.workers.manager import Workers
 from relay.protocol import commands, results
-from relay.protocol.devices import Challenge, DeviceStatus
+from relay.protocol.devices import Challenge, Devices, DeviceStatus, PairedDevice
 from relay.protocol.errors import PulseError
 
 TRANSCRIBE_SECONDS = 55
@@ -25,6 +25,20 @@ def status_of(device: Device) -> DeviceStatus:
         switches=device.subscription.switches if device.subscription else None,
         pushed_at=device.pushed_at,
         push_problem=device.push_problem,
+    )
+
+
+def listed(keyring: Keyring) -> Devices:
+    current = keyring.current_devices
+    return Devices(
+        devices=[
+            PairedDevice(
+                **device.model_dump(include={"id", "name", "paired_at", "seen_at"}),
+                **status_of(device).model_dump(),
+                earlier_address=None if device in current else device.addresses[-1],
+            )
+            for device in keyring.keys.devices.values()
+        ]
     )
 
 
@@ -49,6 +63,21 @@ class DeviceCommands:
 
     def status(self, _: commands.GetDevice, sender: Sender) -> DeviceStatus:
         return status_of(self._own(sender))
+
+    def list(self, _: commands.ListDevices, __: Sender) -> Devices:
+        return listed(self._keyring)
+
+    def rename(self, command: commands.RenameDevice, _: Sender) -> results.Done:
+        self._keyring.rename(command.device, command.name)
+        return results.Done()
+
+    def revoke(self, command: commands.RevokeDevice, _: Sender) -> results.Done:
+        self._keyring.revoke(command.device)
+        return results.Done()
+
+    def rename_machine(self, command: commands.RenameMachine, _: Sender) -> results.Done:
+        self._keyring.rename_machine(command.name)
+        return results.Done()
 
     def subscribe(self, command: commands.Subscribe, sender: Sender) -> DeviceStatus:
         if command.subscription:

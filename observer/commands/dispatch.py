@@ -149,6 +149,7 @@ class Dispatcher:
         device = keyring.device(envelope.device)
         key = keyring.channel_key(device)
         plain = crypto.unseal(key, envelope.body, envelope.bound_to(keyring.machine, "command"))
+        keyring.heard_from(device, self._store.clock())
         self._running += 1
         try:
             reply = await self._answer(plain, routed, Sender(device.name, device.id, envelope.id))

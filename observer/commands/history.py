@@ -4,6 +4,7 @@ import asyncio
 
 from observer.commands.dispatch import Sender
 from observer.commands.recent_diffs import PREFIX, RecentDiffs
+from observer.devices.keyring import Keyring
 from observer.journal.history import chunk_of
 from observer.journal.store import Store
 from observer.system.tasks import run_query
@@ -27,7 +28,8 @@ def _in_brief(result: ToolResult) -> Text:
 
 
 class HistoryCommands:
-    def __init__(self, store: Store, diffs: RecentDiffs) -> None:
+    def __init__(self, store: Store, diffs: RecentDiffs, keyring: Keyring) -> None:
+        self._keyring = keyring
         self._diffs = diffs
         self._store = store
         self._history = store.history
@@ -42,7 +44,9 @@ class HistoryCommands:
         return self._store.card(command.card).card
 
     async def audit(self, command: commands.GetAudit, _: Sender) -> results.Audit:
-        return await run_query(self._history.audit, command.before)
+        page = await run_query(self._history.audit, command.before)
+        self._keyring.keys.annotate(page.entries)
+        return page
 
     async def events(self, command: commands.History, _: Sender) -> results.Page:
         session = self._store.get(command.session)

@@ -56,7 +56,7 @@ class PasskeyPolicy:
 
     def unpair(self, _: c.Unpair) -> bool:
         """With no device left, the gate is off."""
-        return len(self._keyring.keys.devices) == 1
+        return len(self._keyring.current_devices) == 1
 
     def set_gate(self, command: c.SetGate) -> bool:
         return strictness(command.level) < strictness(self._store.preferences.gate)

@@ -89,13 +89,17 @@ def build(
         CommandSpec(c.Merge, groups.merge, MINUTE),
         CommandSpec(c.Seen, digests.seen, None, False, must_be_saved=False),
         CommandSpec(c.TestPush, devices.test_push, MINUTE, False, must_be_saved=False),
-        # These three save their change in the keys file, and fail if they cannot.
+        # These save their change in the keys file, and fail if they cannot.
         CommandSpec(c.Unpair, devices.unpair, MINUTE, widens.unpair, must_be_saved=False),
         CommandSpec(c.Subscribe, devices.subscribe, MINUTE, False, must_be_saved=False),
         CommandSpec(c.SetPasskey, devices.set_passkey, 5 * MINUTE, must_be_saved=False),
+        CommandSpec(c.RenameDevice, devices.rename, MINUTE, False, must_be_saved=False),
+        CommandSpec(c.RevokeDevice, devices.revoke, MINUTE, must_be_saved=False),
+        CommandSpec(c.RenameMachine, devices.rename_machine, MINUTE, False, must_be_saved=False),
         _reads(c.Hello, devices.hello),
         _reads(c.GetRules, control.rules),
         _reads(c.GetDevice, devices.status),
+        _reads(c.ListDevices, devices.list),
         _reads(c.BeginPasskey, devices.begin_passkey),
         _reads(c.Upload, uploads.upload),
         _reads(c.Transcribe, uploads.transcribe),

@@ -28,7 +28,7 @@ from observer.checkpoints.vault import Vault
 from observer.commands import registry
 from observer.commands.changes import ChangeCommands
 from observer.commands.control import ControlCommands
-from observer.commands.devices import DeviceCommands, UploadCommands, status_of
+from observer.commands.devices import DeviceCommands, UploadCommands
 from observer.commands.digest import DigestCommands
 from observer.commands.dispatch import Dispatcher
 from observer.commands.file_access import OwnFiles
@@ -45,12 +45,13 @@ from observer.commands.recent_diffs import RecentDiffs
 from observer.commands.sessions import SessionCommands
 from observer.commands.terminals import TerminalCommands
 from observer.commands.undo import UndoCommands
-from observer.daemon import machine
 from observer.daemon.api import Api, Request, Route, WithEnvironment
 from observer.daemon.bridge_api import BridgeApi
 from observer.daemon.command_watch import CommandWatch
+from observer.daemon.device_api import DeviceApi
 from observer.daemon.hook_state_files import HookStateFiles, begin_journal
 from observer.daemon.keep_awake import KeepAwake
+from observer.daemon.machine import MachineStatus
 from observer.daemon.outbox import Outbox
 from observer.daemon.relay_client import RelayClient
 from observer.daemon.relay_keeper import RelayKeeper
@@ -101,7 +102,7 @@ class Observer:
         self.done = asyncio.Event()
         for folder in (paths.spool, paths.receipts):
             folder.mkdir(mode=0o700, exist_ok=True)
-        self.keyring = keyring = Keyring(paths.keys)
+        self.keyring = keyring = Keyring(paths.keys, launch.address, launch.first_address)
         self.store = store = Store(paths.journal, clock)
         begin_journal(store, paths)
         self.tasks, self._uploads = tasks, uploads = Tasks(), Uploads(paths.state)
@@ -120,9 +121,7 @@ class Observer:
             EmergencyStop(store, tasks, agents.controller, lineage),
             Passkeys(keyring, launch.app_url, clock),
         )
-        notifier = Notifier(
-            store, gate.presence, keyring, Pusher(keyring, launch.options), tasks, machine.NAME
-        )
+        notifier = Notifier(store, gate.presence, keyring, Pusher(keyring, launch.options), tasks)
 
         self._sessions = sessions = SessionCommands(store, agents, workers, uploads, tasks)
         self._terminals = terminals = TerminalCommands(store, agents, workers, tasks)
@@ -142,7 +141,7 @@ class Observer:
             terminals,
             self._handovers,
             ForkCommands(store, agents, workers, sessions),
-            HistoryCommands(store, diffs),
+            HistoryCommands(store, diffs, keyring),
             PastCommands(store, agents),
             changes,
             FileCommands(store, checkpoints, changes, own_files),
@@ -158,8 +157,8 @@ class Observer:
         self.keep_awake = awake = KeepAwake(
             store, launch.options, lambda: keyring.paired, lambda: workers.environment, notifier.warn
         )
-        self.status = status = machine.MachineStatus(
-            store, gate, agents, notifier, paths, launch.warnings, keeper, awake
+        self.status = status = MachineStatus(
+            store, gate, agents, keyring, notifier, paths, launch.warnings, keeper, awake
         )
         status.features = ["transcribe"] * files.transcribes + ["summary"] * bool(launch.options.summary_url)
         outbox, hook_files = (
@@ -169,7 +168,7 @@ class Observer:
         status.on_change = terminals.on_change = awake.on_change = outbox.flush_now
         keyring.listeners += [hook_files.update, outbox.flush_now]
         store.listeners.append(lambda _: hook_files.update())
-        self.relay = RelayClient(launch, keyring, self.dispatcher, outbox, machine.NAME)
+        self.relay = RelayClient(launch, keyring, self.dispatcher, outbox)
         self.relay.on_lost, keeper.on_back = keeper.check_now, self.relay.retry_now
 
         every_tick: tuple[Callable[[], object], ...] = (
@@ -194,7 +193,11 @@ class Observer:
             store,
             agents,
             self.dispatcher,
-            [*self._routes(), *BridgeApi(store, gate, agents).routes],
+            [
+                *self._routes(),
+                *BridgeApi(store, gate, agents).routes,
+                *DeviceApi(keyring, launch.app_url, clock).routes,
+            ],
             lambda: self.is_on,
         )
         self._end_orphans()
@@ -251,10 +254,7 @@ class Observer:
             Route("GET", "/health", self._health, agents_may_call=True),
             Route("GET", "/api/pending", self._pending, agents_may_call=True),
             Route("GET", "/api/groups", self._groups, agents_may_call=True),
-            Route("GET", "/api/devices", self._devices, agents_may_call=True),
             Route("GET", "/api/login", self._login, agents_may_call=True),
-            Route("DELETE", "/api/devices/{id}", self._revoke),
-            Route("POST", "/api/pair", self._pair),
             Route("POST", "/api/up", self._up),
             Route("POST", "/api/down", self._down),
             Route("POST", "/api/folders", self._folders),
@@ -278,8 +278,9 @@ class Observer:
                 "refused": relay.refused and not connected,
             },
             "away": bool(status.away),
-            "devices": len(self.keyring.keys.devices),
-            **status.model_dump(include={"gate", "gate_problem", "warnings", "sleep", "quotas"}),
+            "devices": len(self.keyring.current_devices),
+            "earlier_devices": len(self.keyring.keys.devices) - len(self.keyring.current_devices),
+            **status.model_dump(include={"name", "gate", "gate_problem", "warnings", "sleep", "quotas"}),
             "sleep_thwarted": self.keep_awake.is_thwarted,
         }
 
@@ -298,19 +299,6 @@ class Observer:
 
     async def _groups(self, _: Request) -> object:
         return [group.model_dump() for group in self.store.preferences.groups]
-
-    async def _devices(self, _: Request) -> object:
-        devices = self.keyring.keys.devices.values()
-        return [
-            each.model_dump(include={"id", "name", "paired_at"}) | status_of(each).model_dump()
-            for each in devices
-        ]
-
-    async def _revoke(self, request: Request) -> object:
-        return self.keyring.revoke(request.id).model_dump(include={"id", "name"})
-
-    async def _pair(self, _: Request) -> object:
-        return {"url": self.keyring.invite(self._launch.app_url, self.store.clock())}
 
     async def _up(self, request: Request) -> object:
         """`pulse up` and `pulse down` ask first whether the caller may, and `up` has just started a relay."""

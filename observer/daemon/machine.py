@@ -1,7 +1,6 @@
 """The machine as devices and `pulse status` see it, with whatever is wrong on it."""
 
 import asyncio
-import socket
 from collections.abc import Callable
 from pathlib import Path
 
@@ -10,14 +9,13 @@ from observer.agents.registry import Agents
 from observer.approvals.gate import Gate
 from observer.daemon.keep_awake import KeepAwake
 from observer.daemon.relay_keeper import RelayKeeper
+from observer.devices.keyring import Keyring
 from observer.devices.notifier import Notifier
 from observer.install.health import GateCheck
 from observer.journal.store import Store
 from observer.system.paths import Paths
 from observer.system.tasks import run_query
 from relay.protocol.state import Machine
-
-NAME = socket.gethostname().removesuffix(".local")
 
 
 class MachineStatus:
@@ -26,6 +24,7 @@ class MachineStatus:
         store: Store,
         gate: Gate,
         agents: Agents,
+        keyring: Keyring,
         notifier: Notifier,
         paths: Paths,
         settings_warnings: list[str],
@@ -35,6 +34,7 @@ class MachineStatus:
         self._store = store
         self._gate = gate
         self._agents = agents
+        self._keyring = keyring
         self._notifier = notifier
         self._paths = paths
         self._settings_warnings = settings_warnings
@@ -54,7 +54,7 @@ class MachineStatus:
             f"{store.problem}. Until then nothing can be approved, and new stops are lost if Pulse is killed."
         ]
         return Machine(
-            name=NAME,
+            name=self._keyring.name,
             version=VERSION,
             home=str(Path.home()),
             gate=preferences.gate,

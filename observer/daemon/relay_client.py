@@ -33,12 +33,9 @@ LAST_RETRY_SECONDS = 3
 
 
 class RelayClient:
-    def __init__(
-        self, launch: Launch, keyring: Keyring, dispatcher: Dispatcher, outbox: Outbox, machine_name: str
-    ) -> None:
+    def __init__(self, launch: Launch, keyring: Keyring, dispatcher: Dispatcher, outbox: Outbox) -> None:
         self._launch = launch
         self._keyring = keyring
-        self._machine_name = machine_name
         self._dispatcher = dispatcher
         self.outbox = outbox
         self.problem = "Not connected yet"
@@ -164,7 +161,7 @@ class RelayClient:
             await wait_for_event(outbox.urgent, GATHER_SECONDS)
 
     async def _pair(self, data: Any) -> str:
-        return self._keyring.pair(PairEnvelope.model_validate(data), self._machine_name, time.time())
+        return self._keyring.pair(PairEnvelope.model_validate(data), time.time())
 
     async def _command(self, data: Any) -> str:
         return await self._dispatcher.run_sealed(RoutedCommand.model_validate(data))

@@ -1,8 +1,10 @@
 """The machine's keys, its paired devices and pairing. The keys have their own file, so they outlive the journal."""
 
+import itertools
 import secrets
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import socket
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal
 
@@ -10,16 +12,28 @@ from pydantic import BaseModel, Field, ValidationError
 
 from observer.system import atomic
 from relay.protocol import crypto, pairing
-from relay.protocol.devices import Subscription
+from relay.protocol.devices import MAX_NAME, Subscription
 from relay.protocol.envelopes import PairEnvelope
 from relay.protocol.errors import PulseError
+from relay.protocol.results import AuditEntry
 
 LINK_SECONDS = 600
+HOST_NAME = socket.gethostname().removesuffix(".local")
 _AGAIN = "Run `pulse pair` for a new one"
 
 
 def _new_key() -> str:
     return crypto.encode(secrets.token_bytes(32))
+
+
+def _visible(name: str) -> str:
+    return "".join(filter(str.isprintable, " ".join(name.split()))).strip()
+
+
+def _checked_name(given: str) -> str:
+    if name := _visible(given):
+        return name
+    raise PulseError("invalid", "A name needs at least one visible character")
 
 
 class Passkey(BaseModel):
@@ -33,6 +47,9 @@ class Device(BaseModel):
     name: str
     exchange_key: str
     paired_at: float
+    seen_at: float | None = None
+    addresses: list[str] = []
+    """The machine's addresses at which this device has reached it, whoever served it the app."""
     passkey: Passkey | None = None
     subscription: Subscription | None = None
     pushed_at: float | None = None
@@ -47,6 +64,8 @@ class Invitation(BaseModel):
 
 class Keys(BaseModel):
     version: Literal[1] = 1
+    name: str | None = None
+    """The machine's, if the user has given it one."""
     seed: str = Field(default_factory=_new_key)
     exchange_secret: str = Field(default_factory=_new_key)
     content_key: str = Field(default_factory=_new_key)
@@ -57,20 +76,46 @@ class Keys(BaseModel):
     revoked: list[str] = []
     invitations: dict[str, Invitation] = {}
 
-
-class Keyring:
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self.listeners: list[Callable[[], None]] = []
+    @classmethod
+    def read(cls, path: Path) -> "Keys":
         try:
-            self.keys = Keys.model_validate_json(path.read_bytes()) if path.exists() else Keys()
+            return cls.model_validate_json(path.read_bytes()) if path.exists() else cls()
         except ValidationError:
             raise PulseError(
                 "failed",
                 f"{path} is damaged or from a newer Pulse. Restore it, or move it away and pair again",
             ) from None
+
+    def annotate(self, entries: Iterable[AuditEntry]) -> None:
+        """An entry keeps the name that its device had then, which another device may have by now."""
+        for entry in entries:
+            if entry.device is None:
+                continue
+            if (device := self.devices.get(entry.device)) is None:
+                entry.device_note = f"revoked, id {entry.device[:8]}"
+            elif device.name != entry.by:
+                entry.device_note = f"now {device.name}"
+
+
+def _free_name(wanted: str, others: Iterable[Device]) -> str:
+    taken = {device.name.casefold() for device in others}
+    numbered = (f"{wanted[: MAX_NAME - 4]} {number}" for number in itertools.count(2))
+    return next(name for name in itertools.chain([wanted], numbered) if name.casefold() not in taken)
+
+
+class Keyring:
+    def __init__(self, path: Path, address: str, first_address: str) -> None:
+        self._path = path
+        self.address = address
+        self.listeners: list[Callable[[], None]] = []
+        self.keys = Keys.read(path)
         with self.changing() as keys:
             keys.boots += 1
+            # A file from Pulse 0.1.0 has no addresses, and may have two devices of one name.
+            devices = list(keys.devices.values())
+            for index, device in enumerate(devices):
+                device.addresses = device.addresses or [first_address]
+                device.name = _free_name(device.name, devices[:index])
         self.machine = crypto.signer_id(crypto.decode(self.keys.seed))
 
     @contextmanager
@@ -88,7 +133,20 @@ class Keyring:
 
     @property
     def paired(self) -> bool:
-        return bool(self.keys.devices)
+        return bool(self.current_devices)
+
+    @property
+    def current_devices(self) -> list[Device]:
+        """Those that count as paired. One that knows only an earlier address could answer no card."""
+        return [device for device in self.keys.devices.values() if self.address in device.addresses]
+
+    @property
+    def name(self) -> str:
+        return self.keys.name or HOST_NAME
+
+    def rename_machine(self, name: str | None) -> None:
+        with self.changing() as keys:
+            keys.name = None if name is None else _checked_name(name)
 
     def sign(self, message: bytes) -> str:
         return crypto.sign(crypto.decode(self.keys.seed), message)
@@ -108,9 +166,30 @@ class Keyring:
         secret = crypto.decode(self.keys.exchange_secret)
         return crypto.channel_key(secret, device.exchange_key, self.machine, device.id)
 
-    def revoke(self, device_id: str) -> Device:
+    def heard_from(self, device: Device, now: float) -> None:
+        """Saved once a minute at most, and not on a full disk, where a device must still deny and stop."""
+        is_new_here = self.address not in device.addresses
+        is_due = device.seen_at is None or device.seen_at // 60 != now // 60
+        device.seen_at = now
+        if is_new_here:
+            device.addresses.append(self.address)
+        if is_new_here or is_due:
+            with suppress(PulseError):
+                self.update(device.id)
+
+    def _check_listed(self, device_id: str) -> None:
         if device_id not in self.keys.devices:
             raise PulseError("not_found", "No device has that id. `pulse devices` lists them")
+
+    def rename(self, device_id: str, given: str) -> None:
+        self._check_listed(device_id)
+        name, others = _checked_name(given), [d for d in self.keys.devices.values() if d.id != device_id]
+        if _free_name(name, others) != name:
+            raise PulseError("conflict", f"Another device is called {name}")
+        self.update(device_id, name=name)
+
+    def revoke(self, device_id: str) -> Device:
+        self._check_listed(device_id)
         with self.changing() as keys:
             keys.revoked.append(device_id)
             keys.content_key = _new_key()
@@ -126,7 +205,7 @@ class Keyring:
             )
         return pairing.link(app_url, self.machine, secret)
 
-    def pair(self, envelope: PairEnvelope, machine_name: str, now: float) -> str:
+    def pair(self, envelope: PairEnvelope, now: float) -> str:
         """Pairs the device and returns its sealed grant."""
         invitation = self.keys.invitations.get(envelope.invitation)
         if invitation is None or not 0 < invitation.expires_at - now <= LINK_SECONDS:
@@ -147,15 +226,21 @@ class Keyring:
                 raise PulseError("conflict", f"This pairing link has already been used. {_AGAIN}")
             if known or request.device in self.keys.revoked:
                 raise PulseError("conflict", "A device needs new keys each time it pairs")
-            name = "".join(filter(str.isprintable, request.name))
-            device = Device(id=request.device, name=name, exchange_key=request.exchange_key, paired_at=now)
+            device = Device(
+                id=request.device,
+                name=_free_name(_visible(request.name) or "Device", self.keys.devices.values()),
+                exchange_key=request.exchange_key,
+                paired_at=now,
+                seen_at=now,
+                addresses=[self.address],
+            )
             self.channel_key(device)  # Refuses an unusable key while the link is still unspent.
             with self.changing() as keys:
                 keys.invitations[envelope.invitation].used_by = device.id
                 keys.devices[device.id] = device
         exchange_key = crypto.exchange_key(crypto.decode(self.keys.exchange_secret))
         grant = pairing.PairGrant(
-            name=machine_name,
+            name=self.name,
             exchange_key=exchange_key,
             binding=self.sign(crypto.context("binding", exchange_key, request.device, request.exchange_key)),
             permit=self.sign(crypto.context("pass", self.machine, request.device)),

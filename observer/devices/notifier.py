@@ -86,20 +86,13 @@ def _is_approvable(approval: Approval) -> bool:
 
 class Notifier:
     def __init__(
-        self,
-        store: Store,
-        presence: Presence,
-        keyring: Keyring,
-        pusher: Pusher,
-        tasks: Tasks,
-        machine_name: str,
+        self, store: Store, presence: Presence, keyring: Keyring, pusher: Pusher, tasks: Tasks
     ) -> None:
         self._store = store
         self._presence = presence
         self._tasks = tasks
         self._keyring = keyring
         self.pusher = pusher
-        self._machine_name = machine_name
         self._confirmed: dict[str, float] = {}
         self._unsent: dict[tuple[str, bool], _Unsent] = {}
         self._still_running: WeakKeyDictionary[Session, float] = WeakKeyDictionary()
@@ -126,7 +119,7 @@ class Notifier:
                     self._unsent[session.id, True] = _Unsent(*_ENDINGS[event.outcome], words, event)
 
     def review(self) -> None:
-        devices = self._keyring.keys.devices.values()
+        devices = self._keyring.current_devices
         if not (self.pusher.nudge_url or any(device.subscription for device in devices)):
             self._unsent.clear()
             return
@@ -214,7 +207,7 @@ class Notifier:
         return Push(
             machine=self._keyring.machine,
             kind=kind,
-            title=f"{title} · {place}{self._machine_name[:64]}",
+            title=f"{title} · {place}{self._keyring.name}",
             body=one_line(words, MAX_BODY),
             tag=tag,
             session=session.id if session else None,
@@ -232,7 +225,7 @@ class Notifier:
     async def _send(self, message: Push, only: str | None, pauses: tuple[float, ...]) -> None:
         pushes = [
             self.pusher.push(device, message, pauses)
-            for device in self._keyring.keys.devices.values()
+            for device in self._keyring.current_devices
             if only in (None, device.id)
             and device.subscription
             and getattr(device.subscription.switches, message.kind, True)

@@ -17,11 +17,24 @@ from relay.protocol.errors import PulseError
 
 WAIT_SECONDS = 30
 
+# By the words with which the command fails.
+_FIXES = {
+    "failed to connect to local": "Open the Tailscale app or, on Linux, run `sudo systemctl start tailscaled`",
+    "Access denied": "Allow your user to change its settings: `sudo tailscale set --operator=$USER`",
+    "flag provided but not defined": "Update Tailscale to 1.52 or newer",
+}
+
+
+def find() -> str | None:
+    return shutil.which("tailscale") or shutil.which(platform.current.tailscale_app or "")
+
 
 def _run(*arguments: str) -> str:
-    program = shutil.which("tailscale") or shutil.which(platform.current.tailscale_app or "")
+    program = find()
     if program is None:
-        raise PulseError("failed", "Tailscale is not installed. Get it from https://tailscale.com/download")
+        raise PulseError(
+            "failed", "Tailscale is not installed. Get it from https://tailscale.com/download, and log in"
+        )
     command = f"`tailscale {' '.join(arguments)}`"
     try:
         ran = subprocess.run(
@@ -38,7 +51,11 @@ def _run(*arguments: str) -> str:
             "failed", f"{command} did not finish. Run it yourself to see what it needs"
         ) from None
     if ran.returncode:
-        raise PulseError("failed", f"{command} failed: {(ran.stderr or ran.stdout).strip()}")
+        said = (ran.stderr or ran.stdout).strip()
+        for sign, fix in _FIXES.items():
+            if sign in said:
+                raise PulseError("failed", f"{command} failed: {said.splitlines()[0].rstrip('.')}. {fix}")
+        raise PulseError("failed", f"{command} failed: {said}")
     return ran.stdout
 
 
@@ -53,9 +70,15 @@ def _read(*arguments: str) -> dict[str, Any]:
 
 def _own_name() -> str:
     status = _read("status")
-    if status.get("BackendState") != "Running":
+    state = status.get("BackendState")
+    if state == "NeedsMachineAuth":
         raise PulseError(
-            "failed", f"Tailscale is not connected ({status.get('BackendState')}). Run `tailscale up`"
+            "failed", "Your tailnet must approve this machine, at https://login.tailscale.com/admin/machines"
+        )
+    if state != "Running":
+        raise PulseError(
+            "failed",
+            f"Tailscale is not connected ({state}). Run `tailscale up`, with sudo on Linux, or connect in its app",
         )
     name = str(status["Self"]["DNSName"]).removesuffix(".")
     if name not in (status.get("CertDomains") or []):
@@ -65,6 +88,17 @@ def _own_name() -> str:
             "https://login.tailscale.com/admin/dns",
         )
     return name
+
+
+def phone_advice() -> str:
+    """What a phone still needs in order to reach this machine, as far as the tailnet shows."""
+    peers = (_read("status").get("Peer") or {}).values()
+    phones = [peer for peer in peers if peer.get("OS") in ("iOS", "android")]
+    if not phones:
+        return "No phone is on your tailnet. Install Tailscale on yours, and log in to the same account."
+    if not any(phone.get("Online") for phone in phones):
+        return "No phone on your tailnet is online. Open Tailscale on yours, and connect."
+    return ""
 
 
 def _handlers(config: dict[str, Any], url: str) -> dict[str, Any]:

@@ -5,9 +5,17 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import ConfigDict, Field
 
 from relay.protocol import files, results
-from relay.protocol.base import GateLevel, Id, Model, Problem
+from relay.protocol.base import GateLevel, Id, Key, Model, Problem
 from relay.protocol.cards import Card
-from relay.protocol.devices import Assertion, Attestation, Challenge, DeviceStatus, Subscription
+from relay.protocol.devices import (
+    MAX_NAME,
+    Assertion,
+    Attestation,
+    Challenge,
+    Devices,
+    DeviceStatus,
+    Subscription,
+)
 from relay.protocol.state import Config, Group, Screen, Session
 
 MINUTE = 60
@@ -458,6 +466,28 @@ class GetDevice(BaseCommand):
     type: Literal["device"] = "device"
 
 
+class ListDevices(BaseCommand):
+    Result = Devices
+    type: Literal["devices"] = "devices"
+
+
+class RenameDevice(BaseCommand):
+    type: Literal["rename_device"] = "rename_device"
+    device: Key
+    name: str = Field(max_length=MAX_NAME)
+
+
+class RevokeDevice(BaseCommand):
+    type: Literal["revoke_device"] = "revoke_device"
+    device: Key
+
+
+class RenameMachine(BaseCommand):
+    type: Literal["rename_machine"] = "rename_machine"
+    name: str | None = Field(max_length=MAX_NAME)
+    """Null goes back to the host's name."""
+
+
 class Subscribe(BaseCommand):
     Result = DeviceStatus
     type: Literal["subscribe"] = "subscribe"
@@ -617,6 +647,10 @@ Command = Annotated[
     | Keys
     | Seen
     | GetDevice
+    | ListDevices
+    | RenameDevice
+    | RevokeDevice
+    | RenameMachine
     | Subscribe
     | TestPush
     | BeginPasskey

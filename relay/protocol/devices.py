@@ -1,4 +1,4 @@
-"""What is particular to one device: its push subscription and its passkey."""
+"""What is particular to one device: its name, its push subscription and its passkey."""
 
 from typing import Annotated, Literal
 
@@ -7,6 +7,7 @@ from pydantic import Field
 from relay.protocol.base import Key, Model
 
 Base64 = Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]+$", max_length=20_000)]
+MAX_NAME = 80
 
 
 class Switches(Model):
@@ -32,6 +33,21 @@ class DeviceStatus(Model):
     """When the push service last accepted a push."""
     push_problem: str
     """Why the push service refused the latest push. Empty if it did not."""
+
+
+class PairedDevice(DeviceStatus):
+    id: str
+    name: str
+    """No two of a machine's devices have the same."""
+    paired_at: float
+    seen_at: float | None
+    """When it last sent a command, as the app does whenever it connects. Null if that is not known."""
+    earlier_address: str | None
+    """Set if it knows the machine only by this address, which the machine has left. It does not count as paired."""
+
+
+class Devices(Model):
+    devices: list[PairedDevice]
 
 
 class PushedCard(Model):

@@ -150,6 +150,8 @@ class AuditEntry(Model):
     by: str
     device: str | None
     """The id of the device that decided."""
+    device_note: str = ""
+    """What tells that device apart, if `by` is no longer its name: `now Work phone`, or `revoked, id 3fKa_9xQ`."""
     passkey: bool
     note: str
     turn: int | None = None

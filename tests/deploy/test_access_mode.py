@@ -32,7 +32,7 @@ async def test_by_default_it_listens_on_loopback_whatever_the_shell_holds(scratc
     assert "Only a browser on this machine" in (await scratch.up(env=foreign)).out
     assert listens_on(scratch) == [("127.0.0.1", scratch.port)]
     running = pid(scratch, "observer"), pid(scratch, "relay")
-    assert f"Pulse is on, at {scratch.url}" in (await scratch.pulse("up")).out
+    assert f"Pulse is on, at {scratch.app_url}" in (await scratch.pulse("up")).out
     assert (pid(scratch, "observer"), pid(scratch, "relay")) == running
 
 
@@ -114,7 +114,7 @@ async def test_settings_come_from_the_config_folder_and_never_from_the_project(s
     scratch.paths.create()
     scratch.paths.env_file.write_text(f"{(ROOT / '.env.example').read_text()}PORT={scratch.port}\n")
     (scratch.project / ".env").write_text("PUBLIC_URL=https://project.example\n")
-    assert f"{scratch.url}/#pair=" in (await scratch.pulse("up")).out
+    assert f"{scratch.app_url}/#pair=" in (await scratch.pulse("up")).out
 
 
 async def test_the_first_run_on_a_terminal_asks_once(scratch):

@@ -111,7 +111,7 @@ class InProcess:
         exchange_key = crypto.exchange_key(self.phone.exchange_secret)
         with self.keyring.changing() as keys:
             keys.devices[self.device] = Device(
-                id=self.device, name="Phone", exchange_key=exchange_key, paired_at=0
+                id=self.device, name="Phone", exchange_key=exchange_key, paired_at=0, addresses=[ORIGIN]
             )
         self.phone.channel = self.keyring.channel_key(self.keyring.device(self.device))
 

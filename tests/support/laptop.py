@@ -87,6 +87,7 @@ class Laptop:
         self.settings = self.home / ".claude" / "settings.json"
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self.app_url = f"http://localhost:{self.port}"
         self.env = {
             "HOME": str(self.home),
             "PULSE_HOME": str(self.paths.state),
@@ -195,7 +196,10 @@ class Laptop:
         return self.hook("PreToolUse", session, **{**call, **more})
 
     def link(self):
-        return self.client.request("POST", "/api/pair")["url"]
+        """On loopback it leads to `url`, where the relay also answers, so that a page stays on one origin."""
+        link = self.client.request("POST", "/api/pair")["url"]
+        is_loopback = json.loads(self.paths.launch.read_text())["way_in"] == "loopback"
+        return link.replace("//localhost:", "//127.0.0.1:") if is_loopback else link
 
     def _ask(self, path):
         try:

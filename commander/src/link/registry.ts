@@ -1,5 +1,6 @@
 // Every machine that this device is paired with.
 import { createStore } from "zustand/vanilla";
+import { toldApart } from "../model/machine-names";
 import type { MachineInfo } from "../protocol/defaults";
 import type { Invitation, Pairing } from "../protocol/pairing";
 import type { Card, Session } from "../protocol/wire";
@@ -144,7 +145,7 @@ export class MachineRegistry {
   }
 
   private publish(): void {
-    const machines = [...this.links.values()].map(view).sort((a, b) => a.name.localeCompare(b.name));
+    const machines = toldApart([...this.links.values()].map(view)).sort((a, b) => a.name.localeCompare(b.name));
     this.store.setState({ machines });
     this.saving ??= setTimeout(() => this.save(), SAVE_AFTER_MS);
   }

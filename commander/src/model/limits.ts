@@ -6,6 +6,7 @@ const NAMES = {
   answer: "The answer",
   keys: "The text",
   message: "The message",
+  name: "The name",
   note: "The note",
   query: "The search text",
   systemPrompt: "The system prompt",

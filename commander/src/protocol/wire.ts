@@ -72,6 +72,10 @@ export interface Commands {
   keys: Keys;
   seen: Seen;
   device: GetDevice;
+  devices: ListDevices;
+  rename_device: RenameDevice;
+  revoke_device: RevokeDevice;
+  rename_machine: RenameMachine;
   subscribe: Subscribe;
   test_push: TestPush;
   begin_passkey: BeginPasskey;
@@ -628,6 +632,25 @@ export interface Seen {
 export interface GetDevice {
   type?: "device";
 }
+export interface ListDevices {
+  type?: "devices";
+}
+export interface RenameDevice {
+  type?: "rename_device";
+  device: string;
+  name: string;
+}
+export interface RevokeDevice {
+  type?: "revoke_device";
+  device: string;
+}
+export interface RenameMachine {
+  type?: "rename_machine";
+  /**
+   * Null goes back to the host's name.
+   */
+  name: string | null;
+}
 export interface Subscribe {
   type?: "subscribe";
   subscription: Subscription | null;
@@ -803,6 +826,10 @@ export interface Results {
   keys: Done;
   seen: Done;
   device: DeviceStatus;
+  devices: Devices;
+  rename_device: Done;
+  revoke_device: Done;
+  rename_machine: Done;
   subscribe: DeviceStatus;
   test_push: DeviceStatus;
   begin_passkey: Challenge;
@@ -1876,6 +1903,38 @@ export interface Switches {
   finished: boolean;
   failed: boolean;
 }
+export interface Devices {
+  devices: PairedDevice[];
+}
+export interface PairedDevice {
+  passkey: boolean;
+  /**
+   * Null without a subscription.
+   */
+  switches: Switches | null;
+  /**
+   * When the push service last accepted a push.
+   */
+  pushed_at: number | null;
+  /**
+   * Why the push service refused the latest push. Empty if it did not.
+   */
+  push_problem: string;
+  id: string;
+  /**
+   * No two of a machine's devices have the same.
+   */
+  name: string;
+  paired_at: number;
+  /**
+   * When it last sent a command, as the app does whenever it connects. Null if that is not known.
+   */
+  seen_at: number | null;
+  /**
+   * Set if it knows the machine only by this address, which the machine has left. It does not count as paired.
+   */
+  earlier_address: string | null;
+}
 /**
  * For `navigator.credentials`, with user verification required. Valid once, for two minutes.
  */
@@ -1910,6 +1969,10 @@ export interface AuditEntry {
    * The id of the device that decided.
    */
   device: string | null;
+  /**
+   * What tells that device apart, if `by` is no longer its name: `now Work phone`, or `revoked, id 3fKa_9xQ`.
+   */
+  device_note: string;
   passkey: boolean;
   note: string;
   /**

@@ -7,6 +7,7 @@ import { outcomeText } from "../model/receipts";
 import { PulseError } from "../protocol/errors";
 import type { Pairing } from "../protocol/pairing";
 import type { Card, Push, PushedCard } from "../protocol/wire";
+import { titleOf } from "./titles";
 
 declare const self: ServiceWorkerGlobalScope;
 
@@ -35,7 +36,7 @@ function notify(
 export async function show(push: Push): Promise<void> {
   const actions = push.card ? [DENY, push.card.approvable ? APPROVE : REVIEW] : [];
   // A reminder has the tag of the notification that it replaces, and would otherwise do so without a sound.
-  await notify(push.title, { push, at: Date.now() }, { actions, renotify: true });
+  await notify(await titleOf(push).catch(() => push.title), { push, at: Date.now() }, { actions, renotify: true });
   await showBadge(push.machine, push.pending);
 }
 

@@ -17,7 +17,7 @@ async def test_before_the_first_run_every_command_says_what_to_do(scratch):
 
 async def test_up_shows_a_code_and_starts_only_what_is_missing(scratch):
     first = await scratch.up()
-    assert ("█" in first.out, f"{scratch.url}/#pair=1." in first.out) == (True, True)
+    assert ("█" in first.out, f"{scratch.app_url}/#pair=1." in first.out) == (True, True)
     before = (await scratch.pulse("status", "--json")).json
     assert (before["relay"]["url"], before["relay"]["connected"]) == (scratch.url, True)
     assert "FAIL" not in (await scratch.pulse("doctor")).out

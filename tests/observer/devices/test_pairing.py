@@ -26,10 +26,10 @@ async def test_a_link_pairs_one_device_which_may_ask_twice(laptop):
 
 @pytest.mark.parametrize("later", [601, -5], ids=["after ten minutes", "after the clock was set back"])
 def test_a_link_expires(tmp_path, later):
-    keyring = Keyring(tmp_path / "keys.json")
+    keyring = Keyring(tmp_path / "keys.json", "", "")
     secret = crypto.decode(keyring.invite("http://localhost", 1000).rpartition(".")[2])
     with pytest.raises(PulseError, match="expired"):
-        keyring.pair(PairEnvelope(invitation=invitation_id(secret)), "laptop", 1000 + later)
+        keyring.pair(PairEnvelope(invitation=invitation_id(secret)), 1000 + later)
 
 
 async def test_a_replayed_decision_does_nothing_even_after_a_restart(laptop, phone):

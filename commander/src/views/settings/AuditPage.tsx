@@ -19,10 +19,11 @@ const WHEN = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle
 
 function Entry({ machine, entry }: { machine: MachineView; entry: AuditEntry }) {
   const session = machine.sessions.find(({ id }) => id === entry.session);
+  const by = entry.device_note ? `${entry.by} (${entry.device_note})` : entry.by;
   return (
     <li className="audit-entry">
       <div className="line">
-        <DecisionLine decision={entry} />
+        <DecisionLine decision={{ ...entry, by }} />
         {entry.passkey && (
           <span className="tag">
             <KeyRound /> Passkey

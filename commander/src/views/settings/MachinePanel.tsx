@@ -1,3 +1,4 @@
+import { Pencil } from "lucide-react";
 import { useState } from "react";
 import { registry } from "../../app";
 import { forgetDrafts } from "../../device/preferences";
@@ -11,8 +12,10 @@ import { Spinner } from "../shell/Empty";
 import { GateProblem } from "../shell/GateProblem";
 import { Sheet } from "../shell/Sheet";
 import { withCode } from "../text/withCode";
+import { DeviceList } from "./DeviceList";
 import { DeviceSettings } from "./DeviceSettings";
 import { GATE_LEVELS, INACTIVE_GATE_LEVELS, Segments } from "./fields";
+import { NameForm } from "./NameForm";
 
 const UNPAIR_MS = 4000;
 
@@ -66,9 +69,23 @@ function Unpair({ machine, onClose }: { machine: MachineView; onClose(): void })
   );
 }
 
+function RenameMachine({ machine, name, onClose }: { machine: MachineView; name: string; onClose(): void }) {
+  const { busy, run } = useCommand(machine.link.channel, `${machine.name} was not renamed`);
+  async function rename(name: string) {
+    if (await run("rename_machine", { name })) onClose();
+  }
+  return (
+    <Sheet title={`Rename ${machine.name}`} onClose={onClose}>
+      <NameForm name={name} disabled={busy || machine.status !== "live"} onRename={rename} />
+      <p className="hint">Every paired device and every notification will use the new name.</p>
+    </Sheet>
+  );
+}
+
 export function MachinePanel({ machine }: { machine: MachineView }) {
   const { busy, run } = useCommand(machine.link.channel, "The setting was not changed");
   const [unpairing, setUnpairing] = useState(false);
+  const [renaming, setRenaming] = useState(false);
   const { info, name, status } = machine;
   const disabled = busy || status !== "live";
   useTick(5000);
@@ -84,6 +101,11 @@ export function MachinePanel({ machine }: { machine: MachineView }) {
           </p>
         </div>
         {busy && <Spinner />}
+        {info && !info.isOutdated && (
+          <button type="button" className="icon" aria-label={`Rename ${name}`} disabled={disabled} onClick={() => setRenaming(true)}>
+            <Pencil />
+          </button>
+        )}
         <button type="button" className="quiet caution" onClick={() => setUnpairing(true)}>
           Unpair
         </button>
@@ -112,6 +134,8 @@ export function MachinePanel({ machine }: { machine: MachineView }) {
             </dl>
           )}
           <DeviceSettings machine={machine} />
+          {!info.isOutdated && <DeviceList machine={machine} />}
+          {renaming && <RenameMachine machine={machine} name={info.name} onClose={() => setRenaming(false)} />}
         </>
       )}
       {unpairing && <Unpair machine={machine} onClose={() => setUnpairing(false)} />}
