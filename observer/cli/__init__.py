@@ -17,6 +17,7 @@ from observer.cli import (
     lifecycle,
     output,
     rules,
+    scripts,
     sessions,
     tasks,
     usage,
@@ -31,6 +32,7 @@ _SECTIONS = {
     "Starting and steering": tasks.COMMANDS + forks.COMMANDS + desk.COMMANDS,
     "Changes": changes.COMMANDS,
     "While you are away": follow_ups.COMMANDS,
+    "For your scripts": scripts.COMMANDS,
 }
 
 

@@ -145,7 +145,9 @@ export class MachineRegistry {
   }
 
   private publish(): void {
-    const machines = toldApart([...this.links.values()].map(view)).sort((a, b) => a.name.localeCompare(b.name));
+    const machines = toldApart([...this.links.values()].map(view)).sort((a, b) =>
+      a.name.localeCompare(b.name),
+    );
     this.store.setState({ machines });
     this.saving ??= setTimeout(() => this.save(), SAVE_AFTER_MS);
   }

@@ -2345,6 +2345,7 @@ export const LIMITS = {
   "answer": 10000,
   "keys": 10000,
   "message": 50000,
+  "name": 80,
   "note": 10000,
   "query": 200,
   "systemPrompt": 20000,

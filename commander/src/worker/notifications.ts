@@ -36,7 +36,11 @@ function notify(
 export async function show(push: Push): Promise<void> {
   const actions = push.card ? [DENY, push.card.approvable ? APPROVE : REVIEW] : [];
   // A reminder has the tag of the notification that it replaces, and would otherwise do so without a sound.
-  await notify(await titleOf(push).catch(() => push.title), { push, at: Date.now() }, { actions, renotify: true });
+  await notify(
+    await titleOf(push).catch(() => push.title),
+    { push, at: Date.now() },
+    { actions, renotify: true },
+  );
   await showBadge(push.machine, push.pending);
 }
 

@@ -66,7 +66,12 @@ function DeviceSheet({ machine, device, onClose }: DeviceProps) {
     if (await run("rename_device", { device: device.id, name })) onClose();
   }
   const footer = !isOwn(machine, device) && (
-    <button type="button" className="button caution grow" disabled={disabled} onClick={() => setRevoking(true)}>
+    <button
+      type="button"
+      className="button caution grow"
+      disabled={disabled}
+      onClick={() => setRevoking(true)}
+    >
       Revoke
     </button>
   );

@@ -102,7 +102,13 @@ export function MachinePanel({ machine }: { machine: MachineView }) {
         </div>
         {busy && <Spinner />}
         {info && !info.isOutdated && (
-          <button type="button" className="icon" aria-label={`Rename ${name}`} disabled={disabled} onClick={() => setRenaming(true)}>
+          <button
+            type="button"
+            className="icon"
+            aria-label={`Rename ${name}`}
+            disabled={disabled}
+            onClick={() => setRenaming(true)}
+          >
             <Pencil />
           </button>
         )}
@@ -135,7 +141,9 @@ export function MachinePanel({ machine }: { machine: MachineView }) {
           )}
           <DeviceSettings machine={machine} />
           {!info.isOutdated && <DeviceList machine={machine} />}
-          {renaming && <RenameMachine machine={machine} name={info.name} onClose={() => setRenaming(false)} />}
+          {renaming && (
+            <RenameMachine machine={machine} name={info.name} onClose={() => setRenaming(false)} />
+          )}
         </>
       )}
       {unpairing && <Unpair machine={machine} onClose={() => setUnpairing(false)} />}
