@@ -54,7 +54,7 @@ def _run(*arguments: str) -> str:
         said = (ran.stderr or ran.stdout).strip()
         for sign, fix in _FIXES.items():
             if sign in said:
-                raise PulseError("failed", f"{command} failed: {said.splitlines()[0].rstrip('.')}. {fix}")
+                raise PulseError("failed", f"{command} failed: {said.splitlines()[0]}\n{fix}")
         raise PulseError("failed", f"{command} failed: {said}")
     return ran.stdout
 

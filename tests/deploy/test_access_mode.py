@@ -36,11 +36,15 @@ async def test_by_default_it_listens_on_loopback_whatever_the_shell_holds(scratc
     assert (pid(scratch, "observer"), pid(scratch, "relay")) == running
 
 
-async def test_a_public_url_is_remembered_and_a_change_of_address_is_announced(laptop, phone):
+async def test_a_public_url_is_remembered_and_a_change_of_address_is_announced(laptop):
+    await Phone().pair(laptop.link())
     ran = await laptop.pulse("up", "--public-url", "https://Pulse.example/")
     assert "https://pulse.example/#pair=" in ran.out
     assert f"Point your proxy or tunnel at {laptop.url}" in ran.out
-    assert PAIR_AGAIN in ran.out
+    assert f"{PAIR_AGAIN}. Until one does, the gate holds nothing" in ran.out
+    for command in ("status", "doctor"):
+        assert "(1 from an earlier address must pair again)" in (await laptop.pulse(command, check=False)).out
+    assert f"it knows only {laptop.app_url}" in (await laptop.pulse("devices")).out
 
     await laptop.pulse("down")
     ran = await laptop.pulse("up")
@@ -51,7 +55,8 @@ async def test_a_public_url_is_remembered_and_a_change_of_address_is_announced(l
     async with aiohttp.request("GET", laptop.url, headers=proxied) as response:
         assert response.status == 200
 
-    assert PAIR_AGAIN in (await laptop.pulse("up", "--loopback")).out
+    assert PAIR_AGAIN not in (await laptop.pulse("up", "--loopback")).out
+    assert laptop.health()["devices"] == 1
     async with aiohttp.request("GET", laptop.url, headers=proxied) as response:
         assert response.status == 403
 
@@ -110,6 +115,11 @@ async def test_a_port_in_use_is_named_and_what_runs_is_left_running(laptop):
     assert (pid(laptop, "relay"), Launch.read(laptop.paths).port) == (relay, laptop.port)
 
 
+async def test_localhost_is_not_shared_with_a_program_on_the_ipv6_loopback(scratch):
+    with socket.create_server(("::1", scratch.port), family=socket.AF_INET6):
+        assert "Address already in use" in (await scratch.up(check=False)).err
+
+
 async def test_settings_come_from_the_config_folder_and_never_from_the_project(scratch):
     scratch.paths.create()
     scratch.paths.env_file.write_text(f"{(ROOT / '.env.example').read_text()}PORT={scratch.port}\n")
@@ -120,7 +130,7 @@ async def test_settings_come_from_the_config_folder_and_never_from_the_project(s
 async def test_the_first_run_on_a_terminal_asks_once(scratch):
     async with Terminal(scratch, scratch.program, "up", "--port", scratch.port, rows=70) as terminal:
         for question, answer in (
-            ("Choose [1]", "4"),
+            ("Choose [3]", "4"),
             ("Public URL", "pulse.example"),
             ("must look like", "https://pulse.example"),
             ("[risky]", "all"),
@@ -128,6 +138,8 @@ async def test_the_first_run_on_a_terminal_asks_once(scratch):
             await terminal.shows(question)
             terminal.press(answer + ENTER)
         await terminal.shows("Pulse is on, at https://pulse.example. Gate: all.")
+        await terminal.shows("Waiting for a device")
+        terminal.press(ENTER)
         assert await terminal.exit_status() == 0
     async with Terminal(scratch, scratch.program, "up", rows=70) as terminal:
         await terminal.shows("Pulse is on, at https://pulse.example. Gate: all.")

@@ -1,54 +1,12 @@
 """`pulse up --tailscale`, against a stand-in for the `tailscale` command."""
 
-import json
-
 import aiohttp
 import pytest
 
+from observer.system.tailscale import phone_advice
 from support.laptop import free_port
 from support.stand_in import StandIn
-
-NAME = "laptop.tail1234.ts.net"
-CONNECTED = {"BackendState": "Running", "Self": {"DNSName": f"{NAME}."}, "CertDomains": [NAME]}
-
-TAILSCALE = """
-import os
-if os.environ.get("TAILSCALE_BE_CLI") != "1":
-    sys.exit("The Tailscale GUI failed to start")
-file = here.with_suffix(".json")
-state = json.loads(file.read_text())
-serve, name = state["serve"], state["status"]["Self"]["DNSName"].rstrip(".")
-match arguments:
-    case ["status", "--json"]:
-        print(json.dumps(state["status"]))
-    case ["serve", "status", "--json"]:
-        print(json.dumps({key: value for key, value in serve.items() if value}))
-    case ["serve", *_] if state["refusal"]:
-        sys.exit(state["refusal"])
-    case ["serve", "--bg", https, "--set-path=/", target] if https.startswith("--https="):
-        port = https.removeprefix("--https=")
-        if target == "off":
-            del serve["TCP"][port], serve["Web"][f"{name}:{port}"]
-        else:
-            serve["TCP"][port] = {"HTTPS": True}
-            serve["Web"][f"{name}:{port}"] = {"Handlers": {"/": {"Proxy": target}}}
-        file.write_text(json.dumps(state))
-    case _:
-        sys.exit("unknown command")
-"""
-
-
-class Tailscale(StandIn):
-    def __init__(self, laptop, status=CONNECTED, refusal="", **serve):
-        super().__init__(laptop, "tailscale", TAILSCALE)
-        state = {"status": status, "refusal": refusal, "serve": {"TCP": {}, "Web": {}, **serve}}
-        self.path.with_suffix(".json").write_text(json.dumps(state))
-
-    def config(self):
-        return json.loads(self.path.with_suffix(".json").read_text())["serve"]
-
-    def proxies(self):
-        return {host: web["Handlers"]["/"]["Proxy"] for host, web in self.config()["Web"].items()}
+from support.tailscale import CONNECTED, NAME, Tailscale
 
 
 async def test_it_serves_the_relay_until_pulse_is_down_or_takes_another_way(scratch):
@@ -96,7 +54,8 @@ async def test_the_users_other_serve_settings_are_left_alone(scratch):
             "not connected (NeedsLogin). Run `tailscale up`",
         ),
         ({"status": {**CONNECTED, "CertDomains": None}}, "Switch on MagicDNS and HTTPS"),
-        ({"refusal": "Access denied: serve config denied"}, "failed: Access denied"),
+        ({"status": {**CONNECTED, "BackendState": "NeedsMachineAuth"}}, "must approve this machine"),
+        ({"refusal": "Access denied: serve config denied"}, "serve config denied\nAllow your user"),
     ],
 )
 async def test_what_tailscale_lacks_is_named_and_pulse_stays_off(scratch, state, cause):
@@ -105,6 +64,13 @@ async def test_what_tailscale_lacks_is_named_and_pulse_stays_off(scratch, state,
     assert ran.code == 1
     assert cause in ran.err
     assert not scratch.paths.marker.exists()
+
+
+@pytest.mark.parametrize(("is_online", "advice"), [(False, "No phone on your tailnet is online"), (True, "")])
+def test_a_phone_that_is_not_connected_is_named(monkeypatch, is_online, advice):
+    peers = {"a": {"OS": "iOS", "Online": is_online}, "b": {"OS": "linux", "Online": True}}
+    monkeypatch.setattr("observer.system.tailscale._read", lambda _: {"Peer": peers})
+    assert phone_advice().partition(".")[0] == advice
 
 
 async def test_pulse_goes_down_even_when_tailscale_is_broken(scratch):

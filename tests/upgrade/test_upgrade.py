@@ -93,7 +93,8 @@ async def test_history_audit_pairing_outbox_and_running_workers_are_kept(scratch
     await page.goto("about:blank")
 
     install(site)
-    await laptop.up()
+    assert "pair again" not in (await laptop.up()).out
+    assert laptop.health()["devices"] == 1
     assert list(map(only_fields_of, history, laptop.events(old))) == history
     lines = (audit, (await laptop.pulse("audit", "--json")).out)
     before, after = ([json.loads(line) for line in each.splitlines()] for each in lines)

@@ -62,7 +62,7 @@ async def test_it_wraps_a_conversation_and_nothing_else(scratch):
     assert startup.read_text() == "PS1='ready> '\n"
 
 
-async def test_up_offers_it_once_and_not_in_tmux(laptop):
+async def test_up_offers_it_once_and_not_in_tmux(laptop, phone):
     async def up(answer=None, **env):
         async with Terminal(laptop, laptop.program, "up", rows=80, env=BASH | env) as desk:
             if answer:
