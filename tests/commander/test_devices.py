@@ -17,7 +17,7 @@ PUSH = """(push) => new Promise((done) => self.dispatchEvent(
 
 async def rename(page, name):
     await page.get_by_role("textbox", name="Name").fill(name)
-    await button(page, "Rename").click()
+    await button(page, "Save").click()
 
 
 async def test_a_phone_on_the_printed_link_renames_and_revokes_another_with_its_passkey(new_phone, laptop):
@@ -40,6 +40,7 @@ async def test_a_phone_on_the_printed_link_renames_and_revokes_another_with_its_
     await expect(devices).to_contain_text(["This device", "iPhone Last seen", "iPhone 2 Last seen"])
     await devices.last.click()
     await audit(page)
+    await button(page.get_by_role("dialog"), "Rename").click()
     await rename(page, "iphone")
     await confirmed(page, "Another device is called iphone")
     await rename(page, "Lost phone")
@@ -74,7 +75,7 @@ async def test_two_hosts_of_one_name_differ_in_the_app_and_in_notifications(new_
         await worker.evaluate(PUSH, push)
         assert await until(lambda: worker.evaluate(TITLES)) == [f"Pulse · {marked}"]
 
-        await button(page, f"Rename {marked}").click()
+        await button(page.get_by_role("region", name=marked), "Rename").click()
         await rename(page, "Tower")
         for name in ("Tower", HOST_NAME):
             await expect(page.get_by_role("heading", name=name, exact=True)).to_be_visible()

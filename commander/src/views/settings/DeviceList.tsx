@@ -7,7 +7,7 @@ import type { PairedDevice } from "../../protocol/wire";
 import { useCommand, useQuery } from "../hooks/commands";
 import { Spinner } from "../shell/Empty";
 import { Sheet } from "../shell/Sheet";
-import { NameForm } from "./NameForm";
+import { RenameSheet } from "./RenameSheet";
 
 const REFRESH_MS = 15_000;
 const WHEN = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
@@ -51,9 +51,8 @@ function Revoke({ machine, device, onClose, onRevoked }: DeviceProps & { onRevok
 }
 
 function DeviceSheet({ machine, device, onClose }: DeviceProps) {
-  const { busy, run } = useCommand(machine.link.channel, `${device.name} was not renamed`);
-  const [revoking, setRevoking] = useState(false);
-  const disabled = busy || machine.status !== "live";
+  const [step, setStep] = useState<"rename" | "revoke" | null>(null);
+  const disabled = machine.status !== "live";
   const facts = {
     "Last seen": device.seen_at ? WHEN.format(device.seen_at * 1000) : "Unknown",
     Paired: WHEN.format(device.paired_at * 1000),
@@ -62,18 +61,22 @@ function DeviceSheet({ machine, device, onClose }: DeviceProps) {
     Id: device.id.slice(0, 8),
   };
 
-  async function rename(name: string) {
-    if (await run("rename_device", { device: device.id, name })) onClose();
-  }
-  const footer = !isOwn(machine, device) && (
-    <button
-      type="button"
-      className="button caution grow"
-      disabled={disabled}
-      onClick={() => setRevoking(true)}
-    >
-      Revoke
-    </button>
+  const footer = (
+    <>
+      <button type="button" className="button grow" disabled={disabled} onClick={() => setStep("rename")}>
+        Rename
+      </button>
+      {!isOwn(machine, device) && (
+        <button
+          type="button"
+          className="button caution grow"
+          disabled={disabled}
+          onClick={() => setStep("revoke")}
+        >
+          Revoke
+        </button>
+      )}
+    </>
   );
   return (
     <>
@@ -91,10 +94,12 @@ function DeviceSheet({ machine, device, onClose }: DeviceProps) {
             </div>
           ))}
         </dl>
-        <NameForm name={device.name} disabled={disabled} onRename={rename} />
       </Sheet>
-      {revoking && (
-        <Revoke machine={machine} device={device} onClose={() => setRevoking(false)} onRevoked={onClose} />
+      {step === "rename" && (
+        <RenameSheet machine={machine} device={device.id} name={device.name} onClose={onClose} />
+      )}
+      {step === "revoke" && (
+        <Revoke machine={machine} device={device} onClose={() => setStep(null)} onRevoked={onClose} />
       )}
     </>
   );

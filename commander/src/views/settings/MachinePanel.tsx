@@ -1,4 +1,3 @@
-import { Pencil } from "lucide-react";
 import { useState } from "react";
 import { registry } from "../../app";
 import { forgetDrafts } from "../../device/preferences";
@@ -15,7 +14,7 @@ import { withCode } from "../text/withCode";
 import { DeviceList } from "./DeviceList";
 import { DeviceSettings } from "./DeviceSettings";
 import { GATE_LEVELS, INACTIVE_GATE_LEVELS, Segments } from "./fields";
-import { NameForm } from "./NameForm";
+import { RenameSheet } from "./RenameSheet";
 
 const UNPAIR_MS = 4000;
 
@@ -69,19 +68,6 @@ function Unpair({ machine, onClose }: { machine: MachineView; onClose(): void })
   );
 }
 
-function RenameMachine({ machine, name, onClose }: { machine: MachineView; name: string; onClose(): void }) {
-  const { busy, run } = useCommand(machine.link.channel, `${machine.name} was not renamed`);
-  async function rename(name: string) {
-    if (await run("rename_machine", { name })) onClose();
-  }
-  return (
-    <Sheet title={`Rename ${machine.name}`} onClose={onClose}>
-      <NameForm name={name} disabled={busy || machine.status !== "live"} onRename={rename} />
-      <p className="hint">Every paired device and every notification will use the new name.</p>
-    </Sheet>
-  );
-}
-
 export function MachinePanel({ machine }: { machine: MachineView }) {
   const { busy, run } = useCommand(machine.link.channel, "The setting was not changed");
   const [unpairing, setUnpairing] = useState(false);
@@ -100,21 +86,17 @@ export function MachinePanel({ machine }: { machine: MachineView }) {
             {info && ` · Pulse ${info.version}`}
           </p>
         </div>
-        {busy && <Spinner />}
-        {info && !info.isOutdated && (
-          <button
-            type="button"
-            className="icon"
-            aria-label={`Rename ${name}`}
-            disabled={disabled}
-            onClick={() => setRenaming(true)}
-          >
-            <Pencil />
+        <span className="line">
+          {busy && <Spinner />}
+          {info && !info.isOutdated && (
+            <button type="button" className="quiet" disabled={disabled} onClick={() => setRenaming(true)}>
+              Rename
+            </button>
+          )}
+          <button type="button" className="quiet caution" onClick={() => setUnpairing(true)}>
+            Unpair
           </button>
-        )}
-        <button type="button" className="quiet caution" onClick={() => setUnpairing(true)}>
-          Unpair
-        </button>
+        </span>
       </div>
       {info && (
         <>
@@ -141,9 +123,7 @@ export function MachinePanel({ machine }: { machine: MachineView }) {
           )}
           <DeviceSettings machine={machine} />
           {!info.isOutdated && <DeviceList machine={machine} />}
-          {renaming && (
-            <RenameMachine machine={machine} name={info.name} onClose={() => setRenaming(false)} />
-          )}
+          {renaming && <RenameSheet machine={machine} name={info.name} onClose={() => setRenaming(false)} />}
         </>
       )}
       {unpairing && <Unpair machine={machine} onClose={() => setUnpairing(false)} />}
