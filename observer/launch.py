@@ -18,21 +18,16 @@ AccessMode = Literal["loopback", "lan", "tailscale", "public", "relay"]
 STARTED_BY_SERVICE = "--by-service"
 
 
-def _address_of(app_url: str) -> str:
-    """The two names of the loopback address are one address, since the relay answers to both."""
-    return app_url.replace("//127.0.0.1:", "//localhost:")
-
-
 class Launch(BaseModel):
     version: Literal[1] = 1
     way_in: AccessMode
     port: int
     app_url: str
     """What the phone opens."""
-    first_url: str | None = None
-    """The earliest known `app_url`. A device whose keys name no address was paired there."""
     relay_url: str
     """What the observer connects to."""
+    first_address: str = ""
+    """The earliest known `address`. A device whose keys name none was paired there."""
     token: str
     allowed_origins: list[str] = []
     """Other origins that serve the app, for the local relay."""
@@ -49,6 +44,9 @@ class Launch(BaseModel):
     code: int
     """Tells one version of Pulse's code from another."""
 
+    def model_post_init(self, _: object) -> None:
+        self.first_address = self.first_address or self.address
+
     @property
     def host(self) -> str:
         """Where the local relay listens."""
@@ -56,11 +54,10 @@ class Launch(BaseModel):
 
     @property
     def address(self) -> str:
-        return _address_of(self.app_url)
-
-    @property
-    def first_address(self) -> str:
-        return _address_of(self.first_url or self.app_url)
+        """Where devices find this machine. The relay answers to both names of the loopback address."""
+        is_apart = self.way_in == "relay" and self.relay_url != self.app_url
+        app_url = self.app_url.replace("//127.0.0.1:", "//localhost:")
+        return f"{app_url} via {self.relay_url}" if is_apart else app_url
 
     @classmethod
     def read(cls, paths: Paths) -> "Launch":

@@ -211,7 +211,7 @@ def plan(paths: Paths, options: UpOptions, last: Launch | None) -> Launch:
         way_in=options.mode or "loopback",
         port=port,
         app_url=app_url,
-        first_url=(last.first_url or last.app_url) if last else app_url,
+        first_address=last.first_address if last else "",
         relay_url=relay_url,
         token=_remote_token(own.auth_token, relay_url, paths, last)
         if options.relay

@@ -196,7 +196,7 @@ def _report(paths: Paths, launch: Launch, last: Launch | None) -> None:
     found = client.request("GET", "/health")
     if last and last.address != launch.address and found["earlier_devices"]:
         output.say(
-            f"The app has moved from {last.app_url}. Browsers store keys per address, so devices must pair again."
+            f"Pulse has moved from {last.address}. A pairing belongs to one address, so devices must pair again."
             + " Until one does, the gate holds nothing." * (not found["devices"])
         )
     if not found["relay"]["connected"]:

@@ -5,6 +5,17 @@ from collections.abc import Callable
 from observer.commands.devices import listed
 from observer.daemon.api import Request, Route
 from observer.devices.keyring import Keyring
+from relay.protocol.base import Model
+from relay.protocol.devices import PairedDevice
+
+
+class Revoked(Model):
+    id: str
+    name: str
+
+
+class PairingLink(Model):
+    url: str
 
 
 class DeviceApi:
@@ -18,11 +29,15 @@ class DeviceApi:
             Route("POST", "/api/pair", self._pair),
         ]
 
-    async def _devices(self, _: Request) -> object:
-        return [device.model_dump() for device in listed(self._keyring).devices]
+    async def _devices(self, _: Request) -> list[PairedDevice]:
+        """Lists the devices."""
+        return listed(self._keyring).devices
 
-    async def _revoke(self, request: Request) -> object:
-        return self._keyring.revoke(request.id).model_dump(include={"id", "name"})
+    async def _revoke(self, request: Request) -> Revoked:
+        """Unpairs a device, and rotates the content key."""
+        device = self._keyring.revoke(request.id)
+        return Revoked(id=device.id, name=device.name)
 
-    async def _pair(self, _: Request) -> object:
-        return {"url": self._keyring.invite(self._app_url, self._clock())}
+    async def _pair(self, _: Request) -> PairingLink:
+        """Makes a link that pairs one device, within ten minutes."""
+        return PairingLink(url=self._keyring.invite(self._app_url, self._clock()))

@@ -33,7 +33,7 @@ async def listed(observer, field):
 
 
 async def move(observer, url):
-    observer.launch = observer.launch.model_copy(update={"app_url": url, "first_url": ORIGIN})
+    observer.launch = observer.launch.model_copy(update={"app_url": url})
     await observer.restart()
 
 

@@ -62,7 +62,7 @@ function DeviceSheet({ machine, device, onClose }: DeviceProps) {
   };
 
   const footer = (
-    <>
+    <div className="line grow">
       <button type="button" className="button grow" disabled={disabled} onClick={() => setStep("rename")}>
         Rename
       </button>
@@ -76,7 +76,7 @@ function DeviceSheet({ machine, device, onClose }: DeviceProps) {
           Revoke
         </button>
       )}
-    </>
+    </div>
   );
   return (
     <>
