@@ -62,14 +62,14 @@ function DeviceSheet({ machine, device, onClose }: DeviceProps) {
   };
 
   const footer = (
-    <div className="line grow">
-      <button type="button" className="button grow" disabled={disabled} onClick={() => setStep("rename")}>
+    <div className="choices">
+      <button type="button" className="button" disabled={disabled} onClick={() => setStep("rename")}>
         Rename
       </button>
       {!isOwn(machine, device) && (
         <button
           type="button"
-          className="button caution grow"
+          className="button caution"
           disabled={disabled}
           onClick={() => setStep("revoke")}
         >
