@@ -83,3 +83,12 @@ async def test_giving_up_on_tailscale_leaves_pulse_off(scratch):
         terminal.press(CTRL_C)
         assert await terminal.exit_status() == 1
     assert (scratch.paths.marker.exists(), scratch.health()) == (False, None)
+
+
+async def test_plain_http_waits_for_no_notification_and_a_declined_card_is_no_failure(scratch):
+    await scratch.up("--public-url", "http://pulse.example")
+    async with up(scratch) as terminal, await scan(terminal, scratch, "Pixel") as phone:
+        await terminal.shows("Notifications need HTTPS")
+        await phone.decide(await phone.card(), False)
+        await terminal.shows("denied by Pixel. Pulse is on.")
+        assert await terminal.exit_status() == 0
