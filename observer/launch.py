@@ -53,11 +53,15 @@ class Launch(BaseModel):
         return "0.0.0.0" if self.way_in == "lan" else "127.0.0.1"
 
     @property
+    def relay_apart(self) -> str | None:
+        """The relay that devices use, if it is not at the app's address."""
+        return self.relay_url if self.way_in == "relay" and self.relay_url != self.app_url else None
+
+    @property
     def address(self) -> str:
         """Where devices find this machine. The relay answers to both names of the loopback address."""
-        is_apart = self.way_in == "relay" and self.relay_url != self.app_url
         app_url = self.app_url.replace("//127.0.0.1:", "//localhost:")
-        return f"{app_url} via {self.relay_url}" if is_apart else app_url
+        return f"{app_url} via {self.relay_apart}" if self.relay_apart else app_url
 
     @classmethod
     def read(cls, paths: Paths) -> "Launch":

@@ -104,7 +104,7 @@ class Observer:
         self.done = asyncio.Event()
         for folder in (paths.spool, paths.receipts):
             folder.mkdir(mode=0o700, exist_ok=True)
-        self.keyring = keyring = Keyring(paths.keys, launch.address, launch.first_address)
+        self.keyring = keyring = Keyring(paths.keys, launch)
         self.store = store = Store(paths.journal, clock)
         begin_journal(store, paths)
         self.tasks, self._uploads = tasks, uploads = Tasks(), Uploads(paths.state)
@@ -198,7 +198,7 @@ class Observer:
             [
                 *self._routes(),
                 *BridgeApi(store, gate, agents).routes,
-                *DeviceApi(keyring, launch.app_url, clock).routes,
+                *DeviceApi(keyring, launch, clock).routes,
                 *ScriptApi(store, gate, agents, notifier).routes,
                 *EventStreams(store).routes,
             ],

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from observer.commands.devices import listed
 from observer.daemon.api import Request, Route
 from observer.devices.keyring import Keyring
+from observer.launch import Launch
 from relay.protocol.base import Model
 from relay.protocol.devices import PairedDevice
 
@@ -19,9 +20,9 @@ class PairingLink(Model):
 
 
 class DeviceApi:
-    def __init__(self, keyring: Keyring, app_url: str, clock: Callable[[], float]) -> None:
+    def __init__(self, keyring: Keyring, launch: Launch, clock: Callable[[], float]) -> None:
         self._keyring = keyring
-        self._app_url = app_url
+        self._launch = launch
         self._clock = clock
         self.routes = [
             Route("GET", "/api/devices", self._devices, agents_may_call=True),
@@ -40,4 +41,5 @@ class DeviceApi:
 
     async def _pair(self, _: Request) -> PairingLink:
         """Makes a link that pairs one device, within ten minutes."""
-        return PairingLink(url=self._keyring.invite(self._app_url, self._clock()))
+        launch = self._launch
+        return PairingLink(url=self._keyring.invite(launch.app_url, self._clock(), launch.relay_apart))

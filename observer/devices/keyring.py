@@ -10,6 +10,7 @@ from typing import Literal
 
 from pydantic import BaseModel, Field, ValidationError
 
+from observer.launch import Launch
 from observer.system import atomic
 from relay.protocol import crypto, pairing
 from relay.protocol.devices import MAX_NAME, Subscription
@@ -49,7 +50,9 @@ class Device(BaseModel):
     paired_at: float
     seen_at: float | None = None
     addresses: list[str] = []
-    """The machine's addresses at which this device has reached it, whoever served it the app."""
+    """The machine's addresses at which this device has reached it."""
+    origin: str | None = None
+    """Of the app that it runs. None if it did not say, which means this machine's own."""
     passkey: Passkey | None = None
     subscription: Subscription | None = None
     pushed_at: float | None = None
@@ -104,9 +107,9 @@ def _free_name(wanted: str, others: Iterable[Device]) -> str:
 
 
 class Keyring:
-    def __init__(self, path: Path, address: str, first_address: str) -> None:
+    def __init__(self, path: Path, launch: Launch) -> None:
         self._path = path
-        self.address = address
+        self._launch = launch
         self.listeners: list[Callable[[], None]] = []
         self.keys = Keys.read(path)
         with self.changing() as keys:
@@ -114,7 +117,7 @@ class Keyring:
             # A file from Pulse 0.1.0 has no addresses, and may have two devices of one name.
             devices = list(keys.devices.values())
             for index, device in enumerate(devices):
-                device.addresses = device.addresses or [first_address]
+                device.addresses = device.addresses or [launch.first_address]
                 device.name = _free_name(device.name, devices[:index])
         self.machine = crypto.signer_id(crypto.decode(self.keys.seed))
 
@@ -138,7 +141,15 @@ class Keyring:
     @property
     def current_devices(self) -> list[Device]:
         """Those that count as paired. One that knows only an earlier address could answer no card."""
-        return [device for device in self.keys.devices.values() if self.address in device.addresses]
+        return [device for device in self.keys.devices.values() if self._is_current(device)]
+
+    def _is_current(self, device: Device) -> bool:
+        return self._launch.address in device.addresses or self._launch.relay_apart in device.addresses
+
+    def _address_for(self, origin: str | None) -> str:
+        """A device whose app comes from elsewhere needs only this machine's relay to stay where it is."""
+        launch = self._launch
+        return launch.address if origin in (None, launch.app_url) else launch.relay_apart or launch.address
 
     @property
     def name(self) -> str:
@@ -168,11 +179,11 @@ class Keyring:
 
     def heard_from(self, device: Device, now: float) -> None:
         """Saved once a minute at most, and not on a full disk, where a device must still deny and stop."""
-        is_new_here = self.address not in device.addresses
+        is_new_here = not self._is_current(device)
         is_due = device.seen_at is None or device.seen_at // 60 != now // 60
         device.seen_at = now
         if is_new_here:
-            device.addresses.append(self.address)
+            device.addresses.append(self._address_for(device.origin))
         if is_new_here or is_due:
             with suppress(PulseError):
                 self.update(device.id)
@@ -196,14 +207,14 @@ class Keyring:
             keys.epoch += 1
             return keys.devices.pop(device_id)
 
-    def invite(self, app_url: str, now: float) -> str:
+    def invite(self, app_url: str, now: float, relay: str | None = None) -> str:
         secret = secrets.token_bytes(32)
         with self.changing() as keys:
             keys.invitations = {name: old for name, old in keys.invitations.items() if old.expires_at > now}
             keys.invitations[pairing.invitation_id(secret)] = Invitation(
                 key=crypto.encode(pairing.invitation_key(secret)), expires_at=now + LINK_SECONDS
             )
-        return pairing.link(app_url, self.machine, secret)
+        return pairing.link(app_url, self.machine, secret, relay)
 
     def pair(self, envelope: PairEnvelope, now: float) -> str:
         """Pairs the device and returns its sealed grant."""
@@ -232,7 +243,8 @@ class Keyring:
                 exchange_key=request.exchange_key,
                 paired_at=now,
                 seen_at=now,
-                addresses=[self.address],
+                addresses=[self._address_for(request.origin)],
+                origin=request.origin,
             )
             self.channel_key(device)  # Refuses an unusable key while the link is still unspent.
             with self.changing() as keys:

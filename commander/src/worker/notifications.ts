@@ -2,12 +2,12 @@
 import { Channel } from "../link/channel";
 import { postDecision } from "../link/rest";
 import { openKeyValueStore } from "../link/storage";
-import { type NotificationData, relayStorage, showBadge } from "../link/worker-storage";
+import { LAST_TAP, type NotificationData, relayStorage, showBadge, tapStorage } from "../link/worker-storage";
 import { outcomeText } from "../model/receipts";
 import { PulseError } from "../protocol/errors";
 import type { Pairing } from "../protocol/pairing";
 import type { Card, Push, PushedCard } from "../protocol/wire";
-import { titleOf } from "./titles";
+import { pushTitle } from "./titles";
 
 declare const self: ServiceWorkerGlobalScope;
 
@@ -37,19 +37,23 @@ export async function show(push: Push): Promise<void> {
   const actions = push.card ? [DENY, push.card.approvable ? APPROVE : REVIEW] : [];
   // A reminder has the tag of the notification that it replaces, and would otherwise do so without a sound.
   await notify(
-    await titleOf(push).catch(() => push.title),
+    await pushTitle(push).catch(() => push.title),
     { push, at: Date.now() },
     { actions, renotify: true },
   );
   await showBadge(push.machine, push.pending);
 }
 
+/** iOS opens the app at its start whatever address it is given (WebKit bug 259212), so the page looks the place up. */
 async function open({ machine, session, card }: Push): Promise<void> {
-  const place = card ? `c/${machine}/${card.id}` : session ? `s/${machine}/${session}` : "";
-  const url = `${self.registration.scope}#/${place}`;
-  const [window] = await self.clients.matchAll({ type: "window" });
-  if (window) await Promise.allSettled([window.focus(), window.navigate(url)]);
-  else await self.clients.openWindow(url);
+  const place = card ? `c/${machine}/${card.id}/${session}` : session ? `s/${machine}/${session}` : "";
+  const href = `#/${place}`;
+  await tapStorage.put(LAST_TAP, { href, at: Date.now() }).catch(console.warn);
+  const [window] = await self.clients.matchAll({ type: "window", includeUncontrolled: true });
+  window?.postMessage("tapped");
+  await (window ? window.focus() : self.clients.openWindow(self.registration.scope + href)).catch(
+    console.warn,
+  );
 }
 
 async function decide(

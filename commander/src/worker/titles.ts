@@ -4,7 +4,7 @@ import { nameSuffix } from "../model/machine-names";
 import type { Pairing } from "../protocol/pairing";
 import type { Machine, Push } from "../protocol/wire";
 
-export async function titleOf(push: Push): Promise<string> {
+export async function pushTitle(push: Push): Promise<string> {
   const [pairings, cached] = await Promise.all([
     openKeyValueStore<Pairing>("pairings").all(),
     openKeyValueStore<{ device: string; mirror: { machine: Machine | null } }>("memories").all(),

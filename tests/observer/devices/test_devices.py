@@ -32,8 +32,8 @@ async def listed(observer, field):
     return [getattr(device, field) for device in (await observer.command("devices")).devices]
 
 
-async def move(observer, url):
-    observer.launch = observer.launch.model_copy(update={"app_url": url})
+async def move(observer, url, **more):
+    observer.launch = observer.launch.model_copy(update={"app_url": url, **more})
     await observer.restart()
 
 
@@ -119,6 +119,19 @@ async def test_a_device_from_an_earlier_address_counts_again_only_once_it_gets_t
     assert (await observer.gate("rm -rf b")).card
     await move(observer, ORIGIN)
     assert await listed(observer, "earlier_address") == [None]
+
+
+@pytest.mark.parametrize(
+    ("origin", "outlasts_app"), [(ORIGIN, False), ("https://other-laptop.example", True)]
+)
+async def test_a_device_with_another_machines_app_depends_only_on_the_relay(observer, origin, outlasts_app):
+    observer.keyring.update(observer.device, origin=origin)
+    await move(observer, ORIGIN, way_in="relay", relay_url="https://relay.example")
+    await observer.sealed("hello")
+    await move(observer, MOVED)
+    assert observer.keyring.paired == outlasts_app
+    await move(observer, ORIGIN, relay_url="https://another-relay.example")
+    assert not observer.keyring.paired
 
 
 @pytest.mark.parametrize(("url", "earlier"), [(ORIGIN, None), (MOVED, ORIGIN)])
