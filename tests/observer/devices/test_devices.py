@@ -13,6 +13,7 @@ from support.authenticator import Authenticator
 from support.in_process import ORIGIN
 from support.phone import Phone
 from support.push_service import PushService
+from support.waiting import until
 
 MOVED = "https://moved.example"
 
@@ -81,7 +82,9 @@ async def test_the_audit_says_what_became_of_a_device(observer):
     async def notes():
         return [(entry.by, entry.device_note) for entry in (await observer.command("audit")).entries]
 
-    await observer.sealed("decide", **observer.decision(await observer.gate("rm -rf a"), False))
+    asked = await observer.gate("rm -rf a")
+    await observer.sealed("decide", **observer.decision(asked, False))
+    await asked.decision()
     assert await notes() == [("Phone", "")]
     await observer.sealed("rename_device", device=observer.device, name="Old phone")
     add_device(observer, "Phone")
@@ -151,6 +154,7 @@ async def test_the_command_line_tells_two_phones_of_one_kind_apart(laptop):
         waiting = laptop.gate("rm -rf a")
         await first.decide(await first.card(), False)
         await waiting
+    await until(lambda: laptop.client.command("audit")["entries"])
     renamed = await laptop.pulse("devices", "rename", "iphone", "Old", "phone")
     assert renamed.out == "Renamed iPhone to Old phone.\n"
     assert "iPhone (now Old phone)" in (await laptop.pulse("audit")).out
