@@ -26,6 +26,8 @@ class Launch(BaseModel):
     """What the phone opens."""
     relay_url: str
     """What the observer connects to."""
+    first_address: str = ""
+    """The earliest known `address`. A device whose keys name none was paired there."""
     token: str
     allowed_origins: list[str] = []
     """Other origins that serve the app, for the local relay."""
@@ -42,6 +44,9 @@ class Launch(BaseModel):
     code: int
     """Tells one version of Pulse's code from another."""
 
+    def model_post_init(self, _: object) -> None:
+        self.first_address = self.first_address or self.address
+
     @property
     def host(self) -> str:
         """Where the local relay listens."""
@@ -51,6 +56,12 @@ class Launch(BaseModel):
     def relay_apart(self) -> str | None:
         """The relay that devices use, if it is not at the app's address."""
         return self.relay_url if self.way_in == "relay" and self.relay_url != self.app_url else None
+
+    @property
+    def address(self) -> str:
+        """Where devices find this machine. The relay answers to both names of the loopback address."""
+        app_url = self.app_url.replace("//127.0.0.1:", "//localhost:")
+        return f"{app_url} via {self.relay_apart}" if self.relay_apart else app_url
 
     @classmethod
     def read(cls, paths: Paths) -> "Launch":

@@ -11,8 +11,10 @@ import { Spinner } from "../shell/Empty";
 import { GateProblem } from "../shell/GateProblem";
 import { Sheet } from "../shell/Sheet";
 import { withCode } from "../text/withCode";
+import { DeviceList } from "./DeviceList";
 import { DeviceSettings } from "./DeviceSettings";
 import { GATE_LEVELS, INACTIVE_GATE_LEVELS, Segments } from "./fields";
+import { RenameSheet } from "./RenameSheet";
 
 const UNPAIR_MS = 4000;
 
@@ -69,6 +71,7 @@ function Unpair({ machine, onClose }: { machine: MachineView; onClose(): void })
 export function MachinePanel({ machine }: { machine: MachineView }) {
   const { busy, run } = useCommand(machine.link.channel, "The setting was not changed");
   const [unpairing, setUnpairing] = useState(false);
+  const [renaming, setRenaming] = useState(false);
   const { info, name, status } = machine;
   const disabled = busy || status !== "live";
   useTick(5000);
@@ -83,10 +86,17 @@ export function MachinePanel({ machine }: { machine: MachineView }) {
             {info && ` · Pulse ${info.version}`}
           </p>
         </div>
-        {busy && <Spinner />}
-        <button type="button" className="quiet caution" onClick={() => setUnpairing(true)}>
-          Unpair
-        </button>
+        <span className="line">
+          {busy && <Spinner />}
+          {info && !info.isOutdated && (
+            <button type="button" className="quiet" disabled={disabled} onClick={() => setRenaming(true)}>
+              Rename
+            </button>
+          )}
+          <button type="button" className="quiet caution" onClick={() => setUnpairing(true)}>
+            Unpair
+          </button>
+        </span>
       </div>
       {info && (
         <>
@@ -112,6 +122,8 @@ export function MachinePanel({ machine }: { machine: MachineView }) {
             </dl>
           )}
           <DeviceSettings machine={machine} />
+          {!info.isOutdated && <DeviceList machine={machine} />}
+          {renaming && <RenameSheet machine={machine} name={info.name} onClose={() => setRenaming(false)} />}
         </>
       )}
       {unpairing && <Unpair machine={machine} onClose={() => setUnpairing(false)} />}
