@@ -50,4 +50,7 @@ def pairing_code(url: str) -> None:
     import segno
 
     segno.make_qr(url, error="L").terminal(compact=True, border=2)
-    say(f"Scan this with your phone, or open the link. It pairs one device, within ten minutes.\n\n  {url}\n")
+    say("Scan this with your phone, or open the link. It pairs one device, within ten minutes.")
+    say(
+        f"If you have the app for another machine, scan it there: Settings, Pair another machine.\n\n  {url}\n"
+    )

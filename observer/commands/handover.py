@@ -16,8 +16,9 @@ from observer.system import processes
 from observer.system.terminate import Escalation, terminate
 from observer.system.text import content_hash, one_line
 from observer.workers.manager import Workers
-from observer.workers.terminal import TerminalRequest
+from observer.workers.terminal import OpenedTerminal, TerminalRequest
 from relay.protocol import commands, results, state
+from relay.protocol.base import Model
 from relay.protocol.errors import PulseError
 
 # An agent saves its cost and runs the user's last hooks as it exits.
@@ -31,6 +32,21 @@ class ResumeRequest(TerminalRequest):
     cwd: str = ""
     session: str
     confirm: str = ""
+
+
+class ResumeQuestion(Model):
+    """Ask again with `confirm`, once the user has agreed that these end."""
+
+    ends: list[str]
+    confirm: str
+
+
+class ResumeCommand(Model):
+    """For the caller to run."""
+
+    command: list[str]
+    cwd: str
+    environment: dict[str, str]
 
 
 def _check_idle(controller: Controller) -> None:
@@ -147,8 +163,9 @@ class HandoverCommands:
 
     # To the desk
 
-    async def resume(self, request: ResumeRequest, caller_pid: int) -> dict[str, object]:
-        """Answers with a plan to confirm, with the `folder` of a terminal worker, or with a `command` to run."""
+    async def resume(
+        self, request: ResumeRequest, caller_pid: int
+    ) -> ResumeQuestion | ResumeCommand | OpenedTerminal:
         session = self._store.get(request.session)
         controller, request.cwd = self._agents.controller(session), session.view.cwd
         if session.view.demo:
@@ -158,13 +175,13 @@ class HandoverCommands:
             plan = await self._foresee(controller)
             start = await controller.prepare_desk(request, processes.ProcessId.of(caller_pid))
             if plan.ends and request.confirm != plan.confirm:
-                return plan.model_dump(include={"ends", "confirm"})
+                return ResumeQuestion(ends=plan.ends, confirm=plan.confirm)
             async with self._vacated(controller, "Pulse: This session was resumed in another terminal."):
                 with self._store.transaction():
                     self._check_vacant(controller)
                     command, session.view.archived = start(), False
             if command:
                 account = {name: value for name, value in session.private.account.items() if value}
-                return {"command": command, "cwd": request.cwd, "environment": account}
+                return ResumeCommand(command=command, cwd=request.cwd, environment=account)
         assert session.private.worker
-        return {"folder": str(self._workers.folder_of(session.private.worker))}
+        return OpenedTerminal(session=session.id, folder=str(self._workers.folder_of(session.private.worker)))

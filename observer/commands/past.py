@@ -1,7 +1,6 @@
 """Commands for the sessions that the agents keep on disk, whether or not Pulse has seen them."""
 
 import asyncio
-import socket
 
 from observer.agents.registry import Agents
 from observer.commands.dispatch import Sender
@@ -38,7 +37,7 @@ class PastCommands:
                 if session := await adapter.open_past(command.session):
                     break
         if session is None:
-            raise PulseError("not_found", f"There is no session {command.session} on {socket.gethostname()}")
+            raise PulseError("not_found", f"There is no session {command.session} on this machine")
         with self._store.best_effort():
             session.private.opened_at = self._store.clock()
             if known is None:

@@ -5,7 +5,6 @@ import contextlib
 import os
 import re
 import secrets
-import socket
 import uuid
 from collections.abc import Callable
 from functools import partial
@@ -85,7 +84,7 @@ class SessionCommands:
         def check() -> str:
             folder = os.path.expanduser(given)
             if "\0" in folder or not os.path.isabs(folder) or not os.path.isdir(folder):
-                raise PulseError("not_found", f"There is no folder {given} on {socket.gethostname()}")
+                raise PulseError("not_found", f"There is no folder {given} on this machine")
             folder = os.path.realpath(folder)
             allowed = os.path.join(folder, "").startswith(
                 tuple(os.path.join(os.path.realpath(r), "") for r in roots)

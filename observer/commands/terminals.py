@@ -11,7 +11,7 @@ from observer.commands.dispatch import Deferred, Sender
 from observer.journal.store import Store
 from observer.system.tasks import Tasks
 from observer.workers.manager import Workers, find_program
-from observer.workers.terminal import Terminal, TerminalRequest
+from observer.workers.terminal import OpenedTerminal, Terminal, TerminalRequest
 from relay.protocol import commands, results
 from relay.protocol.errors import PulseError
 from relay.protocol.state import Screen
@@ -31,7 +31,7 @@ class TerminalCommands:
         """Those that a device is watching."""
         self.on_change: Callable[[], None] = lambda: None
 
-    async def open(self, request: TerminalRequest) -> dict[str, str]:
+    async def open(self, request: TerminalRequest) -> OpenedTerminal:
         name = request.argv[0]
         path = os.path.join(request.cwd, name) if "/" in name else name
         program = await asyncio.to_thread(find_program, path, name, request.environment)
@@ -43,7 +43,7 @@ class TerminalCommands:
             assert session.private.worker
             folder = self._workers.folder_of(session.private.worker)
         await adapter.controller(session).refresh()
-        return {"session": session.id, "folder": str(folder)}
+        return OpenedTerminal(session=session.id, folder=str(folder))
 
     async def watch(self, command: commands.WatchScreen, _: Sender) -> Screen:
         terminal = self._agents.controller(self._store.get(command.session)).terminal

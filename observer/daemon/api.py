@@ -5,7 +5,7 @@ import contextlib
 import json
 import logging
 import secrets
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -141,13 +141,14 @@ class Api:
         store: Store,
         agents: Agents,
         dispatcher: Dispatcher,
-        routes: Iterable[Route],
+        routes: list[Route],
         is_on: Callable[[], bool],
     ) -> None:
         self._store = store
         self._agents = agents
         self._dispatcher = dispatcher
         self._is_on = is_on
+        self.routes = routes
         self.app = web.Application(middlewares=[_errors_as_json], client_max_size=MAX_PAYLOAD)
         self.app.router.add_post("/api/hook", self._hook)
         commands = [

@@ -1,4 +1,4 @@
-"""Joins the observer's parts, serves the routes that concern the whole, and shuts down in order."""
+"""Joins the observer's parts, and shuts down in order."""
 
 import asyncio
 import contextlib
@@ -15,9 +15,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from aiohttp import web
-from pydantic import BaseModel
 
-from observer import VERSION
 from observer.agents.emergency_stop import EmergencyStop
 from observer.agents.registry import Agents
 from observer.approvals.assess import path_context
@@ -25,7 +23,7 @@ from observer.approvals.gate import Gate
 from observer.approvals.rules_file import RulesFile
 from observer.checkpoints.tracker import Checkpoints
 from observer.checkpoints.vault import Vault
-from observer.commands import registry, short_ids
+from observer.commands import registry
 from observer.commands.asks import Asks
 from observer.commands.changes import ChangeCommands
 from observer.commands.control import ControlCommands
@@ -37,7 +35,7 @@ from observer.commands.files import FileCommands
 from observer.commands.follow_ups import FollowUps
 from observer.commands.forks import ForkCommands
 from observer.commands.groups import GroupCommands
-from observer.commands.handover import HandoverCommands, ResumeRequest
+from observer.commands.handover import HandoverCommands
 from observer.commands.history import HistoryCommands
 from observer.commands.jobs import JobCommands
 from observer.commands.passkey_policy import PasskeyPolicy
@@ -46,10 +44,12 @@ from observer.commands.recent_diffs import RecentDiffs
 from observer.commands.sessions import SessionCommands
 from observer.commands.terminals import TerminalCommands
 from observer.commands.undo import UndoCommands
+from observer.daemon import openapi
 from observer.daemon.api import Api, Request, Route, WithEnvironment
 from observer.daemon.ask_api import AskApi
 from observer.daemon.bridge_api import BridgeApi
 from observer.daemon.command_watch import CommandWatch
+from observer.daemon.desk_api import DeskApi
 from observer.daemon.device_api import DeviceApi
 from observer.daemon.event_stream import EventStreams
 from observer.daemon.hook_state_files import HookStateFiles, begin_journal
@@ -60,14 +60,14 @@ from observer.daemon.relay_client import RelayClient
 from observer.daemon.relay_keeper import RelayKeeper
 from observer.daemon.scheduler import Job, Scheduler
 from observer.daemon.script_api import ScriptApi
+from observer.daemon.status_api import StatusApi
 from observer.devices.keyring import Keyring
 from observer.devices.notifier import Notifier
 from observer.devices.passkeys import Passkeys
 from observer.devices.pusher import Pusher
-from observer.install import claude
 from observer.journal import database, space
 from observer.journal.store import Store
-from observer.launch import STARTED_BY_SERVICE, Launch
+from observer.launch import Launch
 from observer.model import lifecycle as life
 from observer.system import atomic
 from observer.system.lineage import Lineage
@@ -75,7 +75,6 @@ from observer.system.paths import SOCKET, Paths
 from observer.system.tasks import Tasks, run_query
 from observer.system.uploads import Uploads
 from observer.workers.manager import Workers
-from observer.workers.terminal import TerminalRequest
 from relay.protocol.errors import PulseError
 
 log = logging.getLogger(__name__)
@@ -87,11 +86,6 @@ CHECK_SECONDS = 4
 CLEANUP_SECONDS = 20
 PRUNE_SECONDS = 3600
 RESERVE_BYTES = 1_000_000
-
-
-class _FolderChange(BaseModel):
-    add: list[str] = []
-    remove: list[str] = []
 
 
 def _keep_reserve(paths: Paths) -> None:
@@ -127,9 +121,9 @@ class Observer:
         )
         notifier = Notifier(store, gate.presence, keyring, Pusher(keyring, launch.options), tasks)
 
-        self._sessions = sessions = SessionCommands(store, agents, workers, uploads, tasks)
-        self._terminals = terminals = TerminalCommands(store, agents, workers, tasks)
-        self._handovers = HandoverCommands(store, agents, workers, sessions)
+        sessions = SessionCommands(store, agents, workers, uploads, tasks)
+        terminals = TerminalCommands(store, agents, workers, tasks)
+        handovers = HandoverCommands(store, agents, workers, sessions)
         groups, files = (
             GroupCommands(store, sessions, stop, checkpoints),
             UploadCommands(uploads, workers, tasks, launch.options.whisper_model),
@@ -144,7 +138,7 @@ class Observer:
             JobCommands(store, agents, asks),
             groups,
             terminals,
-            self._handovers,
+            handovers,
             ForkCommands(store, agents, workers, sessions),
             HistoryCommands(store, diffs, keyring),
             PastCommands(store, agents),
@@ -201,7 +195,11 @@ class Observer:
             agents,
             self.dispatcher,
             [
-                *self._routes(),
+                Route("POST", "/api/up", self._up, is_public=False),
+                Route("POST", "/api/down", self._down, is_public=False),
+                Route("GET", "/api/openapi.json", self._openapi, agents_may_call=True),
+                *StatusApi(store, status, self.relay, keyring, awake, workers).routes,
+                *DeskApi(store, tasks, sessions, terminals, handovers).routes,
                 *BridgeApi(store, gate, agents).routes,
                 *self.ask_api.routes,
                 *DeviceApi(keyring, launch, clock).routes,
@@ -259,56 +257,9 @@ class Observer:
                 session.release(life.Release("Pulse was switched off", calls=False))
                 self.agents.controller(session).release(life.Closed("Pulse was switched off"))
 
-    def _routes(self) -> list[Route]:
-        return [
-            Route("GET", "/health", self._health, agents_may_call=True),
-            Route("GET", "/api/pending", self._pending, agents_may_call=True),
-            Route("GET", "/api/groups", self._groups, agents_may_call=True),
-            Route("GET", "/api/login", self._login, agents_may_call=True),
-            Route("POST", "/api/up", self._up),
-            Route("POST", "/api/down", self._down),
-            Route("POST", "/api/folders", self._folders),
-            Route("POST", "/api/resume", self._resume),
-            Route(
-                "POST", "/api/terminal", lambda request: self._terminals.open(request.read(TerminalRequest))
-            ),
-        ]
-
-    async def _health(self, _: Request) -> object:
-        await self.status.refresh()
-        status, relay, connected = self.status.snapshot(), self.relay, self.relay.outbox.connected
-        return {
-            "status": "ok",
-            "pid": os.getpid(),
-            "version": VERSION,
-            "started_by_service": STARTED_BY_SERVICE in sys.argv,
-            "relay": {
-                "connected": connected,
-                "problem": "" if connected else relay.problem,
-                "refused": relay.refused and not connected,
-            },
-            "away": bool(status.away),
-            "devices": len(self.keyring.current_devices),
-            "earlier_devices": len(self.keyring.keys.devices) - len(self.keyring.current_devices),
-            **status.model_dump(include={"name", "gate", "gate_problem", "warnings", "sleep", "quotas"}),
-            "sleep_thwarted": self.keep_awake.is_thwarted,
-        }
-
-    async def _login(self, _: Request) -> object:
-        """As a task from a device would find it, which can differ from what the user's terminal finds."""
-        return {"logged_in": await run_query(claude.is_logged_in, self._workers.environment)}
-
-    async def _pending(self, _: Request) -> object:
-        now = self.store.clock()
-        waiting = [
-            each
-            for each in self.store.open_cards()
-            if each.card.status != "sent" and not each.is_overdue(now)
-        ]
-        return [{**approval.card.model_dump(), "input": approval.input} for approval in waiting]
-
-    async def _groups(self, _: Request) -> object:
-        return [group.model_dump() for group in self.store.preferences.groups]
+    async def _openapi(self, _: Request) -> dict[str, object]:
+        """This description."""
+        return await run_query(openapi.describe, self.api.routes)
 
     async def _up(self, request: Request) -> object:
         """`pulse up` and `pulse down` ask first whether the caller may, and `up` has just started a relay."""
@@ -323,22 +274,6 @@ class Observer:
         """On a read-only disk the hooks stay on, so the observer lets them pass until it can remove the marker."""
         self.switch_off()
         return {}
-
-    async def _resume(self, request: Request) -> object:
-        """It carries on if the caller hangs up, so that a session is not left half way."""
-        given = request.read(ResumeRequest)
-        given = given.model_copy(update={"session": short_ids.expand(self.store, "session", given.session)})
-        moving = self._handovers.resume(given, request.pid)
-        return await asyncio.shield(self.tasks.start(moving))
-
-    async def _folders(self, request: Request) -> object:
-        change = request.read(_FolderChange)
-        if change.add or change.remove:
-            with self.store.transaction():
-                self.store.prefer(
-                    folders=sorted({*self.store.preferences.folders, *change.add} - {*change.remove})
-                )
-        return {"allowed": self.store.preferences.folders, "used": await self._sessions.used_folders()}
 
 
 def run(paths: Paths) -> None:

@@ -47,9 +47,11 @@ class AskApi:
         self._store, self._gate, self._asks, self._tasks = store, gate, asks, tasks
         self._starting: dict[str, asyncio.Task[PulseError | None]] = {}
         self.routes = [
-            Route("POST", "/api/bridge/asks", self._ask, agents_may_call=True, takes=AskAgent),
-            Route("GET", "/api/bridge/asks/{id}", self._status, agents_may_call=True),
-            Route("POST", "/api/bridge/asks/{id}/cancel", self._cancel, agents_may_call=True),
+            Route("POST", "/api/bridge/asks", self._ask, agents_may_call=True, is_public=False),
+            Route("GET", "/api/bridge/asks/{id}", self._status, agents_may_call=True, is_public=False),
+            Route(
+                "POST", "/api/bridge/asks/{id}/cancel", self._cancel, agents_may_call=True, is_public=False
+            ),
         ]
 
     async def _ask(self, request: Request) -> AskReport:

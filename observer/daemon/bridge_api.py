@@ -21,8 +21,26 @@ LEASE_SECONDS = 30
 POLL_SECONDS = 10
 
 
-class _Acknowledgement(BaseModel):
+class Received(BaseModel):
+    id: str
+    sender: str
+    from_user: bool
+    text: str
+
+
+class LeasedMail(BaseModel):
     lease: str
+    messages: list[Received]
+    note: str
+    """The messages in one text, as an agent is given them."""
+
+
+class Acknowledgement(BaseModel):
+    lease: str
+
+
+class Delivered(BaseModel):
+    delivered: list[str]
 
 
 class _Notification(BaseModel):
@@ -47,10 +65,12 @@ class BridgeApi:
         self._agents = agents
         self.routes = [
             Route("GET", "/api/inbox/{id}", self._read_inbox, agents_may_call=True),
-            Route("POST", "/api/inbox/{id}/ack", self._acknowledge, agents_may_call=True),
-            Route("POST", "/api/bridge/notify", self._notify, agents_may_call=True),
-            Route("POST", "/api/bridge/ask", self._ask, agents_may_call=True),
-            Route("POST", "/api/bridge/mail", self._mail, agents_may_call=True),
+            Route(
+                "POST", "/api/inbox/{id}/ack", self._acknowledge, agents_may_call=True, takes=Acknowledgement
+            ),
+            Route("POST", "/api/bridge/notify", self._notify, agents_may_call=True, is_public=False),
+            Route("POST", "/api/bridge/ask", self._ask, agents_may_call=True, is_public=False),
+            Route("POST", "/api/bridge/mail", self._mail, agents_may_call=True, is_public=False),
         ]
 
     async def _inbox_owner(self, request: Request) -> Session:
@@ -62,18 +82,20 @@ class BridgeApi:
             raise PulseError("forbidden", "An agent can read only its own inbox")
         return session
 
-    async def _read_inbox(self, request: Request) -> object:
+    async def _read_inbox(self, request: Request) -> LeasedMail:
+        """Takes a session's messages. They come back after 30 seconds unless acknowledged."""
         session, key = await self._inbox_owner(request), secrets.token_hex(12)
         with self._store.transaction():
             messages = [message for message in session.inbox.waiting() if not message.images]
             session.inbox.lease(messages, Lease(key=key, until=session.clock() + LEASE_SECONDS))
-        listed = [message.model_dump(include={"id", "sender", "from_user", "text"}) for message in messages]
-        return {"lease": key, "messages": listed, "note": as_note(messages)}
+        listed = [Received(**message.model_dump(include=set(Received.model_fields))) for message in messages]
+        return LeasedMail(lease=key, messages=listed, note=as_note(messages))
 
-    async def _acknowledge(self, request: Request) -> object:
-        given, session = request.read(_Acknowledgement), await self._inbox_owner(request)
+    async def _acknowledge(self, request: Request) -> Delivered:
+        """Marks the messages of a lease as delivered."""
+        given, session = request.read(Acknowledgement), await self._inbox_owner(request)
         with self._store.best_effort():
-            return {"delivered": [message.id for message in session.inbox.acknowledge(given.lease)]}
+            return Delivered(delivered=[message.id for message in session.inbox.acknowledge(given.lease)])
 
     async def _notify(self, request: Request) -> object:
         given, session = request.read(_Notification), await own_session(self._store, request.pid)

@@ -6,6 +6,7 @@ from observer.commands.devices import listed
 from observer.daemon.api import Request, Route
 from observer.devices.keyring import Keyring
 from observer.launch import Launch
+from observer.system.text import only_match
 from relay.protocol.base import Model
 from relay.protocol.devices import PairedDevice
 
@@ -36,7 +37,7 @@ class DeviceApi:
 
     async def _revoke(self, request: Request) -> Revoked:
         """Unpairs a device, and rotates the content key."""
-        device = self._keyring.revoke(request.id)
+        device = self._keyring.revoke(only_match(request.id, self._keyring.keys.devices) or request.id)
         return Revoked(id=device.id, name=device.name)
 
     async def _pair(self, _: Request) -> PairingLink:

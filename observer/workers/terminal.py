@@ -40,6 +40,12 @@ class TerminalRequest(BaseModel):
     demo_title: str | None = None
 
 
+class OpenedTerminal(BaseModel):
+    session: str
+    folder: str
+    """The terminal worker's, which holds its socket."""
+
+
 class ScreenSnapshot(BaseModel):
     screen: Screen
     keystrokes: int = 0

@@ -165,7 +165,7 @@ async def test_each_notice_is_pushed_and_an_agent_cannot_pass_for_a_script(scrat
 async def test_a_run_shows_the_cards_of_an_agent_that_it_asks(laptop, model):
     laptop.paths.rules.write_text('[[rule]]\naction = "allow"\nagent = "claude"\n')
     model.script("delegate", use("mcp__pulse__ask_agent", agent="claude", prompt="Look"), say("Heard."))
-    model.script("> Look", bash(f"cat {laptop.settings}"), say("Seen."))
+    model.script("> Look", bash(f"cat {only_copy(laptop.home / 'private')}/notes.md"), say("Seen."))
     run = await laptop.spawn(laptop.program, "run", "delegate")
     await read_until(run, "outside the folder")
     await laptop.pulse("deny", (await laptop.card())["id"])
