@@ -3,6 +3,7 @@
 from support.laptop import Laptop
 from support.model import Model, say
 from support.story import turns_ended
+from support.waiting import until
 
 TURNS = 10
 
@@ -24,6 +25,7 @@ async def main() -> None:
             for session in (headless, terminal):
                 await turns_ended(laptop, turn, session)
             if turn in (1, TURNS + 1):
+                await until(lambda: all(each.name() == "sh" for each in laptop.processes("mcp_bridge.front")))
                 _report(laptop, f"After {(turn - 1) * 2000:,} lines:")
             for session in (headless, terminal) if turn <= TURNS else ():
                 await laptop.pulse("send", session, "talk")

@@ -1,16 +1,14 @@
 """Starts and stops the observer and the local relay."""
 
-import contextlib
 import signal
 import subprocess
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
 
 import psutil
 
 from observer import local_relay
-from observer.client import Client
+from observer.cli.lookup import observer_health
 from observer.launch import Launch
 from observer.system import locks, processes, spawn, user_service
 from observer.system.paths import Paths
@@ -29,12 +27,6 @@ def wait(seconds: float, done: Callable[[], object]) -> bool:
             return False
         time.sleep(0.05)
     return True
-
-
-def health(paths: Paths) -> dict[str, Any] | None:
-    with contextlib.suppress(PulseError):
-        return dict(Client(paths, timeout=3).request("GET", "/health"))
-    return None
 
 
 def check_port(paths: Paths, launch: Launch, last: Launch | None) -> None:
@@ -87,7 +79,7 @@ def start(paths: Paths, launch: Launch, environment: Mapping[str, str]) -> None:
         if not locks.running(paths.state, "relay"):
             relay = local_relay.detach(paths, environment)
         _await_start(paths, "relay", relay, lambda: locks.is_ready(paths.state, "relay"))
-    _await_start(paths, "observer", observer, lambda: health(paths))
+    _await_start(paths, "observer", observer, lambda: observer_health(paths))
 
 
 def _await_start(

@@ -1,4 +1,4 @@
-"""What `pulse status` and `pulse doctor` find."""
+"""What `pulse doctor` finds."""
 
 import contextlib
 import os
@@ -10,8 +10,8 @@ from collections.abc import Callable
 from typing import Any
 
 from observer import settings
-from observer.cli import daemons, devices, output
-from observer.cli.lookup import gate_problem
+from observer.cli import devices, output
+from observer.cli.status import earlier_note, status
 from observer.client import Client
 from observer.install import claude, codex, hooks, installer
 from observer.install.health import GateCheck
@@ -23,50 +23,6 @@ from relay.protocol.errors import PulseError
 
 # The version that the tests run. Before it, `onFailure` may be missing.
 TESTED_CLAUDE = (2, 1, 358)
-_FROM_HEALTH = ("name", "gate", "away", "devices", "earlier_devices", "sleep", "sleep_thwarted")
-
-
-def status(paths: Paths) -> dict[str, Any]:
-    launch = Launch.read(paths) if paths.launch.exists() else None
-    health = daemons.health(paths) or {}
-    relay = locks.running(paths.state, "relay")
-    return {
-        "on": paths.marker.exists(),
-        "observer": {"pid": health.get("pid")},
-        "relay": {
-            "url": launch and launch.relay_url,
-            "pid": relay and relay.pid,
-            **health.get("relay", {"connected": False, "problem": "The observer is not running"}),
-        },
-        "app_url": launch and launch.app_url,
-        **{name: health.get(name) for name in _FROM_HEALTH},
-        "gate_problem": gate_problem(paths) if paths.marker.exists() else "",
-        "warnings": health.get("warnings", []),
-    }
-
-
-def _earlier(found: dict[str, Any]) -> str:
-    count = found["earlier_devices"]
-    return f" ({count} from an earlier address must pair again)" if count else ""
-
-
-def print_status(found: dict[str, Any]) -> None:
-    if not found["observer"]["pid"]:
-        output.say(
-            f"{'The observer is not running' if found['on'] else 'Pulse is off'}. Start it with `pulse up`."
-        )
-        return
-    relay = found["relay"]
-    output.say(f"Machine   {found['name']}")
-    output.say(f"Observer  running (pid {found['observer']['pid']})")
-    output.say(f"Relay     {relay['url']}: {'connected' if relay['connected'] else relay['problem']}")
-    output.say(f"App       {found['app_url']}")
-    output.say(f"Devices   {found['devices']} paired{_earlier(found)}")
-    output.say(f"Gate      {found['gate']}" + (", and `pulse away` is on" if found["away"] else ""))
-    if found["sleep"]:
-        output.say(f"Sleep     {found['sleep']}")
-    for warning in dict.fromkeys(filter(None, [found["gate_problem"], *found["warnings"]])):
-        output.say(f"Warning   {warning}")
 
 
 class Advice(Exception):
@@ -164,8 +120,8 @@ def _app(launch: Launch) -> str:
 
 def _devices(found: dict[str, Any]) -> str:
     if not found["devices"]:
-        raise Advice(f"None is paired{_earlier(found)}, so Pulse blocks no calls. Run `pulse pair`")
-    return f"{found['devices']} paired{_earlier(found)}, gate {found['gate']}"
+        raise Advice(f"None is paired{earlier_note(found)}, so Pulse blocks no calls. Run `pulse pair`")
+    return f"{found['devices']} paired{earlier_note(found)}, gate {found['gate']}"
 
 
 def _push() -> str:

@@ -58,17 +58,17 @@ def down() -> None:
     output.say(up_down.down(Paths.find()))
 
 
-@click.command()
+@click.command("status")
 @output.json_option
-def status(as_json: bool) -> None:
+def show_status(as_json: bool) -> None:
     """Show whether Pulse is running, connected and gating."""
-    from observer.cli import doctor
+    from observer.cli.status import print_status, status
 
-    found = doctor.status(Paths.find())
+    found = status(Paths.find())
     if as_json:
         output.as_json(found)
     else:
-        doctor.print_status(found)
+        print_status(found)
 
 
 @click.command("doctor")
@@ -120,4 +120,4 @@ def commander() -> None:
     run_commander(settings.load(CommanderSettings, Paths.find()))
 
 
-COMMANDS = (up, down, status, diagnose, demo, install, relay, commander)
+COMMANDS = (up, down, show_status, diagnose, demo, install, relay, commander)

@@ -1,5 +1,6 @@
 """What several commands look up: the observer, the gate's health and the session that the user means."""
 
+import contextlib
 import os
 import sys
 from typing import Any
@@ -17,6 +18,12 @@ MAX_PIPED = 200_000
 
 def observer() -> Client:
     return Client(Paths.find())
+
+
+def observer_health(paths: Paths) -> dict[str, Any] | None:
+    with contextlib.suppress(PulseError):
+        return dict(Client(paths, timeout=3).request("GET", "/health"))
+    return None
 
 
 def text_from(words: tuple[str, ...]) -> str:

@@ -1,7 +1,7 @@
 """The commands that list, read and stop sessions."""
 
-import sqlite3
 import time
+from collections.abc import Callable
 from typing import Any
 
 import click
@@ -189,36 +189,51 @@ def catchup(session: str | None, summary: bool, as_json: bool) -> None:
         output.say("Nothing is new.")
 
 
+def _saved_audit(before: int | None) -> dict[str, Any]:
+    """For when no observer answers. Importing these takes three times as long as asking one."""
+    import sqlite3
+
+    from observer.devices.keyring import Keys
+    from observer.journal.history import History
+
+    paths = Paths.find()
+    try:
+        page = History(paths.journal).audit(before)
+    except sqlite3.Error as error:
+        raise PulseError("failed", f"Cannot read {paths.journal}: {error}") from None
+    Keys.read(paths.keys).annotate(page.entries)
+    return page.model_dump()
+
+
+def _audit_entries(read: Callable[[int | None], dict[str, Any]]) -> list[dict[str, Any]]:
+    """Oldest first."""
+    entries = (page := read(None))["entries"]
+    while page["next"] is not None:
+        entries += (page := read(page["next"]))["entries"]
+    return list(reversed(entries))
+
+
 @click.command()
 @output.json_option
 def audit(as_json: bool) -> None:
     """List every approval and denial, oldest first. Works while Pulse is off."""
-    from observer.devices.keyring import Keys
-    from observer.journal.history import History
-
-    journal, entries = Paths.find().journal, []
     try:
-        if journal.exists():
-            history = History(journal)
-            entries += (found := history.audit(None)).entries
-            while found.next is not None:
-                entries += (found := history.audit(found.next)).entries
-    except sqlite3.Error as error:
-        raise PulseError("failed", f"Cannot read {journal}: {error}") from None
-    Keys.read(Paths.find().keys).annotate(entries)
+        entries = _audit_entries(lambda before: observer().command("audit", before=before))
+    except PulseError:
+        entries = _audit_entries(_saved_audit) if Paths.find().journal.exists() else []
     if as_json:
-        for entry in reversed(entries):
-            output.as_json(entry.model_dump())
+        for entry in entries:
+            output.as_json(entry)
         return
     rows = [
         (
-            _when(e.at),
-            e.session[:8],
-            e.outcome,
-            e.by + f" ({e.device_note})" * bool(e.device_note) + " with a passkey" * e.passkey,
-            f"{e.tool}: {e.summary}",
+            _when(e["at"]),
+            e["session"][:8],
+            e["outcome"],
+            e["by"] + f" ({e['device_note']})" * bool(e["device_note"]) + " with a passkey" * e["passkey"],
+            f"{e['tool']}: {e['summary']}",
         )
-        for e in reversed(entries)
+        for e in entries
     ]
     output.table(("WHEN", "SESSION", "OUTCOME", "BY", "WHAT"), rows, "No decision has been made yet.")
 

@@ -10,7 +10,7 @@ import click
 from observer import local_relay
 from observer.cli import access_mode, daemons, first_run, output
 from observer.cli.cards import GATE_LEVELS
-from observer.cli.lookup import gate_problem
+from observer.cli.lookup import gate_problem, observer_health
 from observer.client import Client
 from observer.install import alias, codex, installer
 from observer.launch import Launch
@@ -58,7 +58,7 @@ def _stale(paths: Paths, launch: Launch, last: Launch | None) -> tuple[str, ...]
         return daemons.ALL
     stale = []
     if locks.running(paths.state, "observer"):
-        health = daemons.health(paths) if daemons.wait(5, lambda: daemons.health(paths)) else None
+        health = observer_health(paths) if daemons.wait(5, lambda: observer_health(paths)) else None
         if not health or (health.get("started_by_service") and not platform.current.service_has_logins):
             stale.append("observer")
     if locks.is_ready(paths.state, "relay") and not daemons.wait(5, lambda: local_relay.answers(launch)):

@@ -146,7 +146,7 @@ class DriverController(Controller):
                 if os.getpgid(process.pid) == os.getpgid(host.pid):
                     return True
                 # An MCP server leads a group of its own, which the tools' process joins.
-                if processes.arguments(psutil.Process(os.getpgid(process.pid)))[1:] == self._bridge[1:]:
+                if processes.arguments(psutil.Process(os.getpgid(process.pid)))[-3:] == self._bridge[-3:]:
                     return True
             helper = profile.protected_helper
             return helper is not None and any(helper in word for word in processes.arguments(process))

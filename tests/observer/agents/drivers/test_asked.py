@@ -102,7 +102,7 @@ async def test_a_job_outlives_the_observer_and_ends_with_its_asker(laptop, model
     await until(lambda: laptop.processes(waiting))
     await laptop.pulse("stop", session)
     assert laptop.processes(waiting) == []
-    assert sorted(each["state"] for each in asked_by(laptop, session)) == ["ended", "stopped"]
+    await until(lambda: sorted(each["state"] for each in asked_by(laptop, session)) == ["ended", "stopped"])
 
 
 @pytest.mark.parametrize("agent", ["codex", "opencode"])
