@@ -136,7 +136,10 @@ def create(client: Client) -> MCPServer:
             if report["state"] not in (("starting", "running") if wait else ("starting",)):
                 break
             await context.report_progress(polls, message=report["note"])
-        return await anyio.to_thread.run_sync(take, report)
+        note = await anyio.to_thread.run_sync(take, report)
+        if report["state"] in ("failed", "stopped"):
+            raise ToolError(note)
+        return note
 
     @server.tool(annotations=_READS, structured_output=False)
     def ask_status(id: str) -> str:

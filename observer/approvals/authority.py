@@ -9,6 +9,7 @@ from typing import Literal
 from observer.approvals.describe import MAX_PATH
 from observer.model.asks import OwnEdits
 from observer.model.calls import Call
+from observer.model.inbox import name_of
 from observer.model.session import Session
 from observer.risk.words import UNKNOWN
 
@@ -70,7 +71,7 @@ def limit(session: Session, askers: Sequence[Session], call: Call) -> Limit | No
         )
     if call.ask or (call.edits_project and call.rating.level != "destructive" and rights == {"free"}):
         return None
-    return Limit("wait", "Its asker might not be allowed to do this")
+    return Limit("wait", f"Asked by {name_of(askers[0].view)}, which might not be allowed to do this")
 
 
 def first_outside(call: Call, folder: str) -> str:

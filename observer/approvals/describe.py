@@ -16,6 +16,7 @@ from observer.model.calls import Action, Call, Change
 from observer.risk import PathContext, Rating
 from observer.risk.findings import Disk
 from observer.system.text import content_hash, one_line
+from relay.protocol.errors import PulseError
 from relay.protocol.events import Operation, ToolKind, Touch
 from relay.protocol.state import Rule
 
@@ -200,8 +201,8 @@ def _ask(action: Action) -> Call | None:
         return None
     try:
         ask = AskRequest.model_validate(action.input)
-    except ValidationError:
-        return None
+    except ValidationError as error:
+        return replace(_other(action), problem=PulseError.invalid("the ask", error).message)
     rights = "may edit files in this folder" if ask.write else "may only read"
     who = f"{ask.agent} ({ask.model})" if ask.model else ask.agent
     reason = f"Starts {who}, which {rights}, for up to {ask.max_tokens:,} tokens"

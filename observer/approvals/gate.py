@@ -14,10 +14,11 @@ from observer.checkpoints.work import Work
 from observer.journal.store import Store
 from observer.model import lifecycle as life
 from observer.model.approval import DESK, PULSE, STOPPED, Approval, Verdict, WaitPolicy
-from observer.model.asks import ASK_TOOL
+from observer.model.asks import ABOUT_OWN_ASKS, ASK_TOOL
 from observer.model.calls import Action, Call
 from observer.model.private import Grant, remember
-from observer.model.session import Session
+from observer.model.session import SCRIPT, Session
+from observer.model.tool_names import of_bridge
 from observer.risk import PathContext
 from observer.system import file_state
 from observer.system.processes import ProcessId
@@ -121,6 +122,8 @@ def _auto_approval(session: Session, call: Call, level: GateLevel) -> str | None
         return f"the rule: {call.rule.text}"
     if call.allowed_by or call.tool == ASK_TOOL:
         return call.allowed_by
+    if of_bridge(call.tool) in ABOUT_OWN_ASKS:
+        return "the approval of its ask"
     if is_gated(call, level) or call.widens:
         return None
     if call.tool in config.allow_tools:
@@ -219,7 +222,7 @@ class Gate:
         if request.stage == "prompt":
             if grounds := _auto_approval(session, call, level):
                 self._record_ruling(session, request, Verdict(approve=True), grounds)
-                if opened and call.ask:
+                if opened:
                     opened.grants = [call.grant]
                 return Answer("allow", input=call.input)
             # In a headless session nobody else could be asked, and the command line can answer without a device.
@@ -365,7 +368,8 @@ class Gate:
             if wait.holder in gone and (
                 card.status == "pending" or (card.status == "sent" and not wait.dialog_open)
             ):
-                session.withdraw(approval, "the agent is no longer waiting")
+                asker = "script" if session.agent == SCRIPT else "agent"
+                session.withdraw(approval, f"the {asker} is no longer waiting")
             elif approval.is_overdue(self._store.clock()) or (
                 card.status == "pending"
                 and wait.at_timeout == "desk"

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from observer.cli import output
-from observer.cli.lookup import session_id, whole_text
+from observer.cli.lookup import observer, session_id, whole_text
 from observer.client import Client
 from observer.system.paths import Paths
 from relay.protocol.errors import PulseError
@@ -82,6 +82,9 @@ def diff(session: str, turn: int | None, branch: bool, stat: bool, as_json: bool
         )
         return
     _show_list(found, listed)
+    for asked in observer().command("sessions")["sessions"]:
+        if asked["parent"] == scope["session"] and asked["checkpoints"]["changed"]:
+            output.say(f"An agent that it asked has changes of its own: `pulse diff {asked['id'][:8]}`")
     if listed and not stat:
         output.say(
             "\n" + whole_text(str(scope["session"]), _ask("diff", **scope, unlock=True)["diff"]).rstrip("\n")

@@ -28,6 +28,7 @@ _SOURCES: dict[str, Source] = {
     ),
     "device": lambda client: ((each["id"], each["name"]) for each in client.request("GET", "/api/devices")),
 }
+_SOURCES["resume"] = _SOURCES["session"]
 
 
 class _Id(click.types.StringParamType):

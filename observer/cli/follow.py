@@ -79,7 +79,7 @@ def _is_waking(view: dict[str, Any]) -> bool:
     if view["state"] != "idle" or time.time() - view["updated_at"] > WAKE_SECONDS:
         return False
     latest = observer().command("history", session=view["id"], before=view["last_seq"] + 1, limit=1)["events"]
-    return any(event["type"] == "mail" and event["status"] == "delivered" for event in latest)
+    return any(event["type"] == "mail" and event["status"] in ("queued", "delivered") for event in latest)
 
 
 def await_outcome(session: str, timeout: float | None) -> tuple[str, dict[str, Any]]:
@@ -178,7 +178,7 @@ def follow_task(session: str, message: str, text: str, after: int, as_json: bool
     if outcome == "paused":
         printer.hint(f"To go on when the limit resets: `pulse continue {session}`")
     if outcome == "failed":
-        click.echo(output.plain(f"The task failed: {text}\n{view['detail']}"), err=True)
+        click.echo(output.plain(f"The task failed: {output.echoed(text)}\n{view['detail']}"), err=True)
     if as_json:
         output.as_json(result(outcome, view))
     return exit_status(outcome)

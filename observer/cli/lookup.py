@@ -30,7 +30,7 @@ def text_from(words: tuple[str, ...]) -> str:
     """A command's words. Standard input takes the place of none, or of a last word `-`."""
     if words and words[-1] != "-":
         return " ".join(words)
-    if not words and sys.stdin.isatty():
+    if sys.stdin is None or (not words and sys.stdin.isatty()):
         raise click.UsageError("Give the text as an argument, or on standard input.")
     if len(piped := sys.stdin.buffer.read(MAX_PIPED + 1)) > MAX_PIPED:
         raise PulseError("too_large", f"Standard input holds more than {MAX_PIPED:,} bytes")

@@ -7,6 +7,8 @@ from typing import Any
 
 import click
 
+ECHOED = 2000
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
@@ -17,6 +19,11 @@ def plain(text: str) -> str:
 
 def say(text: str = "") -> None:
     click.echo(plain(text))
+
+
+def echoed(text: str) -> str:
+    """The user's text, for an error that gives it back. A piped file would bury the cause."""
+    return text if len(text) <= ECHOED else f"{text[:ECHOED]}… ({len(text):,} characters)"
 
 
 def cost(spent: dict[str, Any]) -> str:

@@ -11,18 +11,27 @@ from observer.cli import follow, output
 from observer.cli.follow import INTERRUPTED, TIMED_OUT
 from observer.cli.lookup import text_from
 from observer.cli.restarts import Reconnector
+from observer.system.text import without_escapes
 from relay.protocol.errors import PulseError
+
+
+def _check_timeout(_: click.Context, __: click.Parameter, seconds: float | None) -> float | None:
+    if seconds is not None and not 0 < seconds <= 10**8:
+        raise click.BadParameter("it must be a number of seconds above 0, and below three years.")
+    return seconds
+
 
 _timeout_option = click.option(
     "--timeout",
-    type=click.FloatRange(0, 10**8, min_open=True),
+    type=float,
+    callback=_check_timeout,
     metavar="SECONDS",
     help=f"Give up after this long, with status {TIMED_OUT}.",
 )
 
 
 def _said(text: str) -> dict[str, object]:
-    return {"text": text, "cwd": os.getcwd(), "key": uuid.uuid4().hex}
+    return {"text": without_escapes(text), "cwd": os.getcwd(), "key": uuid.uuid4().hex}
 
 
 def ask(text: str, options: Sequence[str] = (), timeout: float | None = None) -> str:

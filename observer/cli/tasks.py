@@ -72,7 +72,7 @@ def _submit(
         ]
         return dict(client.command(kind, text=text, images=uploads, files=attached, **fields))
     except PulseError as error:
-        raise PulseError(error.code, f"{error.message}\nNot sent: {text}") from None
+        raise PulseError(error.code, f"{error.message}\nNot sent: {output.echoed(text)}") from None
 
 
 @click.command()

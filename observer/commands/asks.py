@@ -16,8 +16,10 @@ from observer.model import task
 from observer.model.asks import NO_PROCESS, Ask, AskRequest, Outcome
 from observer.model.inbox import InboxMessage, Lease, name_of
 from observer.model.session import Session
+from observer.system import processes
+from observer.system.processes import ProcessId
 from observer.system.tasks import run_query
-from observer.system.text import one_line
+from observer.system.text import count_of, one_line, only_match
 from observer.workers.manager import Workers
 from relay.protocol.commands import MAX_MESSAGE
 from relay.protocol.errors import PulseError
@@ -35,6 +37,12 @@ CLAIM_SECONDS = 10
 def _running(session: Session) -> list[str]:
     """The ids of the sessions that it has asked, and that have yet to end."""
     return [job.id for job in session.view.jobs if job.kind == "agent"]
+
+
+def _environment_of(agent: ProcessId | None) -> dict[str, str] | None:
+    """An observer that has restarted no longer has the user's keys, but an agent that outlived it does. It blocks."""
+    process = agent.find() if agent else None
+    return (processes.environment(process) or None) if process else None
 
 
 def _instructions(request: AskRequest, subject: str) -> str:
@@ -58,7 +66,7 @@ def result_of(asked: Session) -> InboxMessage:
         id=f"result-{asked.id}",
         sender=name_of(asked.view),
         from_user=False,
-        text=ask.result,
+        text=ask.result if ask.outcome == "answered" else f"No answer: {ask.result}",
         preface=f"Your ask {asked.id}{f' about {ask.subject}' * bool(ask.subject)} {ending}.",
     )
 
@@ -127,11 +135,14 @@ class Asks:
                 self._root(asker), request.pull_request, request.new_snapshot
             )
             attachment, subject = f"\n\n{pulled}", snapshot.label
+        environment = self._workers.own_environments.get(asker.id) or await asyncio.to_thread(
+            _environment_of, asker.lifecycle.worker_agent
+        )
         if asker.lifecycle.stopped_at != stopped_at:
             raise PulseError("expired", "The user stopped this session meanwhile")
         with self._store.transaction():
             self._check_limits(asker, request)
-            asked = self._open(asker, request, session_id)
+            asked = self._open(asker, request, session_id, environment)
             asked.private.ask = Ask(
                 write=request.write, max_tokens=request.max_tokens, waits=request.wait, subject=subject
             )
@@ -162,11 +173,13 @@ class Asks:
             root.ask_times = [*root.ask_times, asked.view.started_at][-MAX_PER_REQUEST:]
         return asked
 
-    def _open(self, asker: Session, request: AskRequest, session_id: str) -> Session:
+    def _open(
+        self, asker: Session, request: AskRequest, session_id: str, environment: dict[str, str] | None
+    ) -> Session:
         asked = self._store.create(session_id, request.agent, asker.view.cwd)
         asked.view.parent, asked.view.branch = asker.id, asker.view.branch
         asked.name(request.prompt, "prompt")
-        self._workers.remember_environment(asked, self._workers.own_environments.get(asker.id))
+        self._workers.remember_environment(asked, environment)
         asked.private.account |= asker.private.account
         self._agents.for_task(request.agent).open_headless(asked)
         # The user's default mode may be wider than the asker's.
@@ -187,7 +200,9 @@ class Asks:
     # Ending
 
     def find(self, asker: Session, session_id: str) -> Session:
-        if (asked := self._store.find(session_id)) and asked.view.parent == asker.id:
+        own = (each.id for each in self._store.loaded() if each.view.parent == asker.id)
+        asked = self._store.find(only_match(session_id, own) or session_id)
+        if asked and asked.view.parent == asker.id:
             return asked
         raise PulseError("not_found", f"This session has no ask {session_id[:100]}")
 
@@ -253,9 +268,14 @@ class Asks:
         if asker and asked.id in _running(asker):
             self._charge(asker, asked)
             task.end_job(asker, asked.id)
+            if changed := view.checkpoints.changed:
+                asker.notice(
+                    f"The {name_of(view)} that it asked has changed {count_of(changed, 'file')}. "
+                    "Review or undo that in its own session."
+                )
             if not asker.lifecycle.is_stopped:
                 message = result_of(asked)
-                if ask.waits:
+                if ask.waits and asker.lifecycle.is_busy:
                     message.lease = Lease(key=message.id, until=asker.clock() + CLAIM_SECONDS)
                 asker.inbox.post(message)
 

@@ -21,6 +21,7 @@ from observer.agents.registry import Agents
 from observer.commands import short_ids
 from observer.commands.dispatch import Dispatcher, Sender
 from observer.journal.store import Store
+from observer.model.approval import COMMAND_LINE
 from observer.model.session import Session
 from observer.system import processes
 from observer.system.processes import ProcessId
@@ -32,7 +33,7 @@ log = logging.getLogger(__name__)
 HEARTBEAT_SECONDS = 1.5
 # A script that asks just after an agent has exited should find the summary of its task.
 ENDING_SECONDS = 0.5
-LOCAL = Sender("the command line")
+LOCAL = Sender(COMMAND_LINE)
 _COMMAND: TypeAdapter[Command] = TypeAdapter(Command)
 
 M = TypeVar("M", bound=BaseModel)

@@ -11,6 +11,7 @@ from typing import Literal
 from pydantic import BaseModel, Field, ValidationError
 
 from observer.launch import Launch
+from observer.model.approval import COMMAND_LINE, DESK, PULSE
 from observer.system import atomic
 from relay.protocol import crypto, pairing
 from relay.protocol.devices import MAX_NAME, Subscription
@@ -101,7 +102,7 @@ class Keys(BaseModel):
 
 
 def _free_name(wanted: str, others: Iterable[Device]) -> str:
-    taken = {device.name.casefold() for device in others}
+    taken = {name.casefold() for name in (*(device.name for device in others), DESK, PULSE, COMMAND_LINE)}
     numbered = (f"{wanted[: MAX_NAME - 4]} {number}" for number in itertools.count(2))
     return next(name for name in itertools.chain([wanted], numbered) if name.casefold() not in taken)
 
@@ -196,7 +197,7 @@ class Keyring:
         self._check_listed(device_id)
         name, others = _checked_name(given), [d for d in self.keys.devices.values() if d.id != device_id]
         if _free_name(name, others) != name:
-            raise PulseError("conflict", f"Another device is called {name}")
+            raise PulseError("conflict", f"The name {name} is taken")
         self.update(device_id, name=name)
 
     def revoke(self, device_id: str) -> Device:

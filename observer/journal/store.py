@@ -39,7 +39,7 @@ from relay.protocol.events import Event, ToolResult
 
 log = logging.getLogger(__name__)
 
-# Of the sessions that have ended, this many stay listed, and as many helper runs and archived ones besides.
+# Of the sessions that have ended, this many stay listed in each `Session.category`.
 # Older ones are read from the journal on demand.
 LISTED = 50
 # Longer than any command lives, so a replay is either remembered or expired.
@@ -157,7 +157,8 @@ class Store:
             SELECT id FROM sessions WHERE live = 1 UNION SELECT session FROM cards WHERE closed_at IS NULL
             UNION SELECT id FROM (
                 SELECT id, row_number() OVER (
-                    PARTITION BY instr(view, '"helper":true') > 0, instr(view, '"archived":true') > 0
+                    PARTITION BY instr(view, '"helper":true') + instr(view, '"parent":"') > 0,
+                        instr(view, '"archived":true') > 0, instr(view, '"state":"failed"') > 0
                     ORDER BY updated_at DESC
                 ) AS place FROM sessions WHERE live = 0
             ) WHERE place <= ?
@@ -232,7 +233,7 @@ class Store:
     def listed(self) -> list[Session]:
         """Live sessions and the latest that have ended or been opened, newest first."""
         newest = sorted(self._sessions.values(), key=lambda session: -session.wanted_at)
-        counts: Counter[tuple[bool, bool]] = Counter()
+        counts: Counter[tuple[bool, bool, bool]] = Counter()
         listed = []
         for session in newest:
             counts[session.category] += not session.is_current

@@ -18,6 +18,7 @@ from relay.protocol.commands import Decide
 from relay.protocol.errors import PulseError
 from relay.protocol.state import Rule
 
+COMMAND_LINE = "the command line"
 DESK = "the desk"
 PULSE = "Pulse"
 STOPPED = "The user stopped this session with Pulse's emergency stop. Do nothing more until they say so."

@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 from relay.protocol.state import MODEL_NAME, Usage
 
 ASK_TOOL = "ask_agent"
+ABOUT_OWN_ASKS = ("ask_status", "cancel_ask")
 # A card shows this much without folding.
 MAX_PROMPT = 20_000
 # Every agent reports tokens and replies, and not every one a price.

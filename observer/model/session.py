@@ -121,9 +121,10 @@ class Session:
         return bool(self._private.held or self._private.continues_at_reset)
 
     @property
-    def category(self) -> tuple[bool, bool]:
-        """Each category lists its own latest sessions, so that helper runs crowd out no other."""
-        return self._view.helper, self._view.archived
+    def category(self) -> tuple[bool, bool, bool]:
+        """Each category lists its own latest sessions, so that minor runs crowd out no other, and none a failure."""
+        view = self._view
+        return view.helper or view.parent is not None, view.archived, view.state == "failed"
 
     @property
     def updated_at(self) -> float:

@@ -42,7 +42,7 @@ async def test_a_phone_on_the_printed_link_renames_and_revokes_another_with_its_
     await audit(page)
     await button(page.get_by_role("dialog"), "Rename").click()
     await rename(page, "iphone")
-    await confirmed(page, "Another device is called iphone")
+    await confirmed(page, "The name iphone is taken")
     await rename(page, "Lost phone")
     await devices.filter(has_text="Lost phone").click()
     await button(page, "Revoke").click()

@@ -172,3 +172,19 @@ async def test_a_run_shows_the_cards_of_an_agent_that_it_asks(laptop, model):
     assert await run.wait() == 0
     asker, asked = (await laptop.pulse("sessions")).out.splitlines()[1:]
     assert (asker.endswith("delegate"), asked.endswith("↳ claude: Look")) == (True, True)
+
+
+async def test_an_agent_that_outlived_the_observer_can_still_ask_a_writer(laptop, model):
+    laptop.paths.rules.write_text('[[rule]]\naction = "allow"\nagent = "claude"\nwrite = true\n')
+    restarted, ask = asyncio.Event(), use("mcp__pulse__ask_agent", agent="claude", prompt="Add", write=True)
+    model.script("delegate", [restarted, ask], use("mcp__pulse__ask_status", id="none"), say("Heard."))
+    model.script("> Add", use("Write", file_path=str(laptop.project / "w.txt"), content="x"), say("Added."))
+    session = (await laptop.pulse("run", "--detach", "--permission-mode", "acceptEdits", "delegate")).out[:8]
+    await until(lambda: "delegate" in str(model.requests))
+    await laptop.kill("observer")
+    await until(laptop.health)
+    restarted.set()
+    await laptop.pulse("wait", session)
+    assert model.has_read("> Added.") and model.has_read("has no ask none")
+    assert "has changed 1 file" in (await laptop.pulse("log", session)).out
+    assert "has changes of its own" in (await laptop.pulse("diff", session)).out

@@ -241,7 +241,7 @@ async def test_tokens_bound_an_agent_that_reports_no_price(family):
     await family.emit(child, {"type": "spent", "tokens": {"input": 900, "output": 100}})
     assert family.received(child)[-1]["type"] == "interrupt"
     await family.answer(child, "Half", "interrupted")
-    assert family.results() == ["The asked agent has reached its limit of 1,000 tokens."]
+    assert family.results() == ["No answer: The asked agent has reached its limit of 1,000 tokens."]
 
 
 async def test_asked_agents_share_their_askers_budget(observer, family):
@@ -253,7 +253,7 @@ async def test_asked_agents_share_their_askers_budget(observer, family):
         await family.emit(child, {"type": "spent", "cost_usd": 0.6})
     for _ in range(3):
         await observer.wait(0)
-    assert family.results() == ["It was stopped by the budget of the session that asked it."] * 2
+    assert family.results() == ["No answer: It was stopped by the budget of the session that asked it."] * 2
     assert "reached its budget" in observer.store.get("w1").budget_problem
 
 
@@ -284,11 +284,13 @@ async def test_a_result_that_no_waiting_call_takes_arrives_as_mail_that_always_w
     monkeypatch.setattr(ask_api, "POLL_SECONDS", 1)
     child = await family.start(wait=True)
     with observer.store.transaction():
+        observer.store.get("w1").apply(life.TurnStarted())
         for _ in range(life.MAX_AGENT_WAKES):
             observer.store.get("w1").apply(life.WokenByAgent())
     await family.answer(child, "Late")
     await observer.wait(asks.CLAIM_SECONDS - 1)
     assert family.received("w1") == []
+    await family.answer("w1", "I gave up on it")
     await observer.wait(2)
     assert family.received("w1")[0]["text"].endswith("> Late")
 
@@ -309,8 +311,8 @@ async def test_a_result_waits_for_room_in_the_inbox(observer, family):
 async def test_a_failure_is_a_result_and_only_the_asker_can_read_it(observer, family):
     child, other = await family.start(), await family.start()
     await family.answer(child, "Partly", "failed", detail="Out of credit")
-    assert "has failed without an answer" in (await family.request(1, name=child)).note
-    assert family.results() == ["Out of credit"]
+    assert "has failed without an answer" in (await family.request(1, name=child[:8])).note
+    assert family.results() == ["No answer: Out of credit"]
     with pytest.raises(PulseError, match="has no ask"):
         await family.request(1, other, child)
 

@@ -43,7 +43,8 @@ async def test_a_name_is_visible_text_and_no_other_devices(observer):
     await observer.sealed("rename_device", device=other, name=" Kitchen\n\u202etablet ")
     await observer.sealed("rename_device", device=observer.device, name="PHONE")
     for device, name, cause in (
-        (other, "phone", "Another device is called"),
+        (other, "phone", "is taken"),
+        (other, "The command line", "is taken"),
         (other, " \u200b ", "visible character"),
         (other, "x" * 81, "80 characters"),
         (Phone().id, "Ghost", "No device has that id"),

@@ -119,3 +119,14 @@ async def test_an_unreadable_row_costs_only_itself(observer, caplog):
     assert (await observer.ask(held.payload, held.caller)).card.status == "pending"
     await observer.hook("UserPromptSubmit", "s3", prompt="again")
     assert [event.text.text for event in observer.events(session="s3")] == ["work", "again"]
+
+
+async def test_later_sessions_do_not_crowd_out_a_failed_one(observer):
+    for name in ("failed", *(f"later-{number}" for number in range(60))):
+        observer.now += 1
+        with observer.store.transaction():
+            session = observer.store.create(name, "claude", "/")
+            session.private.failure = "It broke." if name == "failed" else None
+    for _ in range(2):
+        assert [each.id for each in observer.store.listed() if each.view.state == "failed"] == ["failed"]
+        await observer.restart()

@@ -77,6 +77,8 @@ export function CardTime({
   return <TimeLeft machine={machine} until={expires_at} />;
 }
 
+const ASK_TOOL = /^((mcp__)?pulse([-_]remote)?__?)?ask_agent$/;
+
 export function CardHead({ machine, card }: { machine: MachineView; card: Card }) {
   return (
     <>
@@ -92,7 +94,7 @@ export function CardHead({ machine, card }: { machine: MachineView; card: Card }
         {card.kind === "tool" && (
           <>
             <span>
-              <Literal text={card.tool} />
+              <Literal text={ASK_TOOL.test(card.tool) ? "Ask another agent" : card.tool} />
             </span>
             <Risk risk={card.risk} />
           </>

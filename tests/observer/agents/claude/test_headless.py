@@ -309,3 +309,14 @@ async def test_down_ends_headless_agents(laptop, model, phone):
     await turns_ended(laptop, 1)
     await laptop.pulse("down")
     await until(lambda: not [p for p in laptop.processes() if p.status() != psutil.STATUS_ZOMBIE])
+
+
+async def test_an_allowed_command_that_is_interrupted_was_not_denied(laptop, model):
+    model.script("work", bash("touch began; sleep 642"))
+    session = (await laptop.pulse("run", "--detach", "--allow-tool", "Bash", "work")).out.strip()
+    await until((laptop.project / "began").exists)
+    await laptop.pulse("interrupt", session)
+    await turns_ended(laptop, 1)
+    assert [result["status"] for result in await until(lambda: laptop.events(kind="tool_result"))] == [
+        "error"
+    ]
