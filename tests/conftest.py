@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 from support.browser import chromium, paired_page
@@ -5,6 +7,11 @@ from support.in_process import InProcess
 from support.laptop import Laptop
 from support.model import Model
 from support.phone import Phone
+
+
+def pytest_configure():
+    """A shell starts a background job with SIGINT ignored, and the programs under test would inherit that."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):
