@@ -12,6 +12,7 @@ USUAL = (
     "look",
     "workers",
     "commander",
+    "link",
     "relay_throughput",
     "relay_crowd",
     "relay_idle",

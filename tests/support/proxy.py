@@ -1,9 +1,13 @@
-"""A loopback TCP proxy that can record its traffic, and fail in the ways that a mobile network does."""
+"""A loopback TCP proxy that can record its traffic, be slow, and fail in the ways that a mobile network does."""
 
 import asyncio
 import contextlib
 import itertools
+import math
 from dataclasses import dataclass
+
+PACKET_BYTES = 1460
+BOOKED_SECONDS = 0.03
 
 
 @dataclass(eq=False)
@@ -13,8 +17,30 @@ class _Connection:
     """A silent connection drops its data, and tells neither side when the other closes."""
 
 
+class _Line:
+    """One direction of the link. Its connections take turns, a packet at a time."""
+
+    def __init__(self):
+        self.bytes = 0
+        self._free_at = 0.0
+
+    async def carry(self, size, bytes_per_second):
+        """Returns when the packet will have left, on the loop's clock."""
+        self.bytes += size
+        now = asyncio.get_running_loop().time()
+        leaves_at = self._free_at = max(self._free_at, now) + size / bytes_per_second
+        # Booking a little ahead keeps the line full although timers fire late.
+        if leaves_at - now > BOOKED_SECONDS:
+            await asyncio.sleep(leaves_at - now - BOOKED_SECONDS)
+        return leaves_at
+
+
 class Proxy:
+    """`round_trip`, in seconds, and `bytes_per_second` may be set at any time. A new connection costs a round trip."""
+
     def __init__(self, target_port, *, record=False):
+        self.round_trip, self.bytes_per_second = 0.0, math.inf
+        self.up, self.down = _Line(), _Line()
         self._target_port = target_port
         self._record = record
         self._streams = []
@@ -70,6 +96,7 @@ class Proxy:
         self._connections.append(connection)
         # asyncio logs an error for a connection handler that ends by cancellation.
         with contextlib.suppress(OSError, asyncio.CancelledError):
+            await asyncio.sleep(self.round_trip)
             from_target, to_target = await asyncio.open_connection("127.0.0.1", self._target_port)
             connection.writers.append(to_target)
             await asyncio.gather(
@@ -81,13 +108,26 @@ class Proxy:
 
     async def _forward(self, reader, writer, connection, is_reply=False):
         self._streams.append(stream := bytearray())
-        with contextlib.suppress(OSError):
-            while data := await reader.read(65536):
-                if self._record:
-                    stream += data
-                await self._flowing.wait()
-                if not connection.is_silent and not (is_reply and self._drops_replies):
-                    writer.write(data)
+        line, in_flight = self.down if is_reply else self.up, asyncio.Queue()
+
+        async def take():
+            with contextlib.suppress(OSError):
+                while data := await reader.read(65536 if self.bytes_per_second == math.inf else PACKET_BYTES):
+                    if self._record:
+                        stream.extend(data)
+                    await self._flowing.wait()
+                    if not connection.is_silent and not (is_reply and self._drops_replies):
+                        leaves_at = await line.carry(len(data), self.bytes_per_second)
+                        in_flight.put_nowait((leaves_at + self.round_trip / 2, data))
+            in_flight.put_nowait(None)
+
+        async def deliver():
+            while packet := await in_flight.get():
+                await asyncio.sleep(packet[0] - asyncio.get_running_loop().time())
+                if not writer.is_closing():
+                    writer.write(packet[1])
+
+        await asyncio.gather(take(), deliver())
         if not connection.is_silent:
             writer.close()
 

@@ -2,11 +2,7 @@
 
 import contextlib
 import json
-import shutil
 import sqlite3
-import sys
-import zipfile
-from pathlib import Path
 
 import pytest
 from playwright.async_api import expect
@@ -16,30 +12,15 @@ from support.any_model import AnyModel
 from support.browser import button, card, conversation, fully_loaded, open_session, paired_page
 from support.laptop import ROOT, is_gone
 from support.model import bash, say
+from support.releases import WHEELS, install, run_from
 from support.story import turns_ended
 from support.waiting import until
-
-PACKAGES = ("observer", "relay", "mcp_bridge")
 
 
 @pytest.fixture
 async def model():
     async with AnyModel() as model:
         yield model
-
-
-def install(folder, wheel=None):
-    for package in PACKAGES:
-        shutil.rmtree(folder / package, ignore_errors=True)
-        if wheel is None:
-            shutil.copytree(ROOT / package, folder / package, ignore=shutil.ignore_patterns("__pycache__"))
-    if wheel:
-        with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(folder)
-    else:
-        shutil.copytree(ROOT / "commander" / "dist", folder / "relay" / "app")
-        # As pip leaves them: newer than what they replace.
-        (folder / "observer" / "__init__.py").touch()
 
 
 def only_fields_of(old, new):
@@ -49,16 +30,10 @@ def only_fields_of(old, new):
     return {name: only_fields_of(old[name], new[name]) for name in old} if isinstance(old, dict) else new
 
 
-@pytest.mark.parametrize(
-    "wheel", sorted(Path(__file__).parent.glob("released/*/*.whl")), ids=lambda path: path.parent.name
-)
+@pytest.mark.parametrize("wheel", WHEELS, ids=lambda path: path.parent.name)
 async def test_history_audit_pairing_outbox_and_running_workers_are_kept(scratch, model, browser, wheel):
     laptop, site = scratch, scratch.root / "site"
-    laptop.program = laptop.bin / "pulse"
-    laptop.program.write_text(
-        f'#!/bin/sh\nexec "{sys.executable}" -I "{site}/observer/entry.py" observer.cli "$@"\n'
-    )
-    laptop.program.chmod(0o755)
+    run_from(laptop, site)
     add_codex(laptop)
     install(site, wheel)
     await laptop.up()
