@@ -10,9 +10,9 @@ from support.browser import (
     button,
     card,
     chromium,
-    connection,
     conversation,
     fully_loaded,
+    notice_outage,
     paired_page,
     sessions,
 )
@@ -99,7 +99,7 @@ async def recovery(browser, laptop, proxy) -> None:
     for outage in range(OUTAGES):
         proxy.go_silent()
         asked = await agent.ask("Bash", command=f"make target{outage}")
-        await expect(connection(page)).to_contain_text("Last seen")
+        await notice_outage(page)
         # Outages of different lengths end at different points of the retry cycle.
         await asyncio.sleep(outage * 1.7)
         proxy.restore()

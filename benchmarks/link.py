@@ -139,10 +139,8 @@ class Side:
         """Over a minute, once connected."""
         self.shape(round_trip, MOBILE)
         page, sockets, sent = await self.phone.new_page(), [], []
-        page.on(
-            "websocket",
-            lambda socket: (sockets.append(socket), socket.on("framesent", lambda frame: sent.append(frame))),
-        )
+        page.on("websocket", lambda socket: sockets.append(socket))
+        page.on("websocket", lambda socket: socket.on("framesent", lambda frame: sent.append(frame)))
         await page.goto(self.proxy.url)
         await asyncio.sleep(3 + 6 * round_trip)
         sent.clear()

@@ -157,8 +157,9 @@ class SocketHandlers:
             auth.check_proof(peer, challenge)
         await self._commands.status(peer.machine, connection.device)
         self._connections.add(connection)
-        if connection.device:
-            await self._sio.enter_room(sid, peer.machine)
+        if isinstance(peer, DeviceAuth):
+            if peer.listens:
+                await self._sio.enter_room(sid, peer.machine)
             await self._routing.follow(peer.machine)
             # A revocation may have been announced before this relay listened for it.
             await self._commands.status(peer.machine, connection.device)

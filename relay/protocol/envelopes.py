@@ -38,6 +38,8 @@ class DeviceAuth(Model):
     """The device's certificate: the machine's signature of `pass(machine, device)`."""
     proof: Signature
     """The device's signature of `connect(Engine.IO session id)`, or over REST of `request(body)`."""
+    listens: bool = True
+    """False for a socket that only sends commands. It gets no state and no presence."""
 
 
 class PairingAuth(Model):

@@ -122,7 +122,7 @@ async def test_a_session_whose_journal_cannot_grow_is_not_polled(page, laptop, a
     await agent.ask("Bash", command="npm test")
     await expect(button(page, "Approve")).to_be_enabled()
 
-    assert await commands_after(sent, 2) == await commands_after(sent, 2)
+    assert await commands_after(page, sent, 3) == await commands_after(page, sent, 3)
 
 
 async def test_usage_limits_are_meters_that_say_when_they_are_out_of_date(page, agent, edit_states):

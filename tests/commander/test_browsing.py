@@ -133,7 +133,7 @@ async def test_in_low_data_mode_an_image_waits_for_a_tap(page, laptop, agent, ed
     await open_start_page(page)
     await open_session(page)
     await expect(button(page, "Show the page")).to_be_visible()
-    assert "read_file" not in await commands_after(sent, 1)
+    assert "read_file" not in await commands_after(page, sent, 1.5)
     await button(page, "Show the page").click()
     await is_drawn(page, "the page", 192)
 

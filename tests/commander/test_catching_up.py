@@ -6,10 +6,10 @@ from playwright.async_api import expect
 from support.browser import (
     audit,
     button,
-    connection,
     conversation,
     fully_loaded,
     lock_screen,
+    notice_outage,
     open_session,
     outlast_timers,
 )
@@ -40,7 +40,7 @@ async def test_a_digest_follows_a_screen_lock_and_stays_current(page, laptop, ag
     await open_session(page)
     await all_seen(laptop)
     await until(lambda: sent["digest"])
-    await commands_after(sent, 1)
+    await commands_after(page, sent, 1.5)
     await run(agent, "make watched")
     seen = await all_seen(laptop)
     await expect(digest(page)).to_have_count(0)
@@ -78,6 +78,6 @@ async def test_a_digest_follows_an_outage(new_phone, scratch, proxy):
     proxy.go_silent()
     await run(agent, "make one")
     await run(agent, "make two")
-    await expect(connection(page)).to_contain_text("Last seen")
+    await notice_outage(page)
     proxy.restore()
     await expect(digest(page)).to_contain_text("2 commands")

@@ -15,6 +15,7 @@ from support.browser import (
     connection,
     conversation,
     fully_loaded,
+    notice_outage,
     open_session,
     paired_page,
     sessions,
@@ -58,7 +59,7 @@ async def test_a_link_that_dies_silently_is_noticed_and_caught_up(new_phone, scr
     await scratch.up()
     await agent.say("three")
     await agent.ask("Bash", command="npm test")
-    await expect(connection(page)).to_contain_text("Last seen")
+    await notice_outage(page)
 
     proxy.restore()
     await expect(card(page)).to_be_visible()

@@ -170,7 +170,9 @@ async def test_jobs_show_their_output_only_while_watched_and_stop_singly(page, l
     await expect(jobs).to_have_count(2)
     assert (bool(laptop.processes("sleep 6011")), laptop.processes("sleep 6012")) == (True, [])
     await button(page, "Close").click()
-    assert (await commands_after(sent, 1))["read_job"] == (await commands_after(sent, 2))["read_job"]
+    assert (await commands_after(page, sent, 1.5))["read_job"] == (await commands_after(page, sent, 3))[
+        "read_job"
+    ]
 
 
 async def test_messages_wait_for_the_task_and_are_edited_withdrawn_or_sent_now(page, laptop, model):

@@ -1,10 +1,8 @@
 """What a page sends, as counted by the `edit_states` fixture."""
 
-from support.waiting import until
+from support.browser import outlast_timers
 
 
-async def commands_after(sent, pings):
-    """The page's regular pings measure the time."""
-    goal = sent["commander:ping"] + pings
-    await until(lambda: sent["commander:ping"] >= goal)
+async def commands_after(page, sent, seconds):
+    await outlast_timers(page, seconds)
     return {kind: count for kind, count in sent.items() if kind != "commander:ping"}

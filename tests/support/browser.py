@@ -110,8 +110,14 @@ async def lock_screen(page, locked=True):
     await page.evaluate(_SET_HIDDEN, locked)
 
 
+async def notice_outage(page):
+    """An idle page would take half a minute. One that comes to the front probes its link at once."""
+    await lock_screen(page, False)
+    await expect(connection(page)).to_contain_text("Last seen")
+
+
 async def outlast_timers(page, seconds):
-    """Returns once every shorter timer of the page has fired. A hidden page sends no pings to count."""
+    """Returns once every shorter timer of the page has fired."""
     await page.evaluate("(ms) => new Promise((done) => setTimeout(done, ms))", seconds * 1000)
 
 

@@ -15,7 +15,10 @@ const EVENTS: Partial<Record<Kind, string>> = {
   stop: "commander:emergency_stop",
 };
 
-export type Ask = (event: string, envelope: CommandEnvelope) => Promise<Answer | null>;
+/** The commands that carry a file or a long text, in either direction. */
+const BULKY: Kind[] = ["diff", "read_blob", "read_file", "read_image", "upload"];
+
+export type Ask = (event: string, envelope: CommandEnvelope, isBulky: boolean) => Promise<Answer | null>;
 
 /** Asks the user for their passkey. Rejects if they decline. */
 export type Authenticate = (challenge: Challenge) => Promise<Assertion>;
@@ -27,6 +30,8 @@ export interface CallOptions {
   signal?: AbortSignal;
   /** The user has not just asked for this, so it is refused rather than ask for their passkey. */
   unprompted?: boolean;
+  /** Its answer is known to be short, whatever its kind. */
+  isShort?: boolean;
 }
 
 export class Channel {
@@ -58,7 +63,7 @@ export class Channel {
    * a refusal moves the series on. So a page that starts it afresh after a reload cannot make it act twice.
    */
   async call<K extends Kind>(kind: K, args: Args<K>, options: CallOptions = {}): Promise<Results[K]> {
-    const { id = newId(), signal } = options;
+    const { id = newId() } = options;
     let at = options.at ?? this.now();
     let assertion: Assertion | undefined;
     for (let round = 0; ; round++) {
@@ -67,7 +72,7 @@ export class Channel {
         round ? `${id}.${round}` : id,
         kind,
         request,
-        signal,
+        options,
       );
       if (!error) return result as Results[K];
       if (error.code === "passkey" && repeated) {
@@ -82,7 +87,12 @@ export class Channel {
     }
   }
 
-  private exchange(id: string, kind: Kind, request: unknown, signal?: AbortSignal): Promise<Reply> {
+  private exchange(
+    id: string,
+    kind: Kind,
+    request: unknown,
+    { signal, isShort }: CallOptions,
+  ): Promise<Reply> {
     const { machine, device } = this.pairing;
     const route = { device, id, kind };
     const body = seal(this.key, request, commandContext(machine, route, "command"));
@@ -99,7 +109,11 @@ export class Channel {
       const abort = () => end(() => reject(signal?.reason));
       const transmit = async () => {
         clearTimeout(retry);
-        const answer = await this.ask(EVENTS[kind] ?? "commander:command", envelope);
+        const answer = await this.ask(
+          EVENTS[kind] ?? "commander:command",
+          envelope,
+          BULKY.includes(kind) && !isShort,
+        );
         if (!this.unanswered.has(transmit)) return;
         const reply = answer && "body" in answer ? this.open(answer.body, envelope) : null;
         if (reply && (reply.repeated || !reply.error || !isTransient(reply.error)))

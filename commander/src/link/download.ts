@@ -20,7 +20,7 @@ export type Content = { size: number } & (
 
 const lastTurns = new WeakMap<Channel, Promise<unknown>>();
 
-/** Runs after all that was asked for before it, so that a card or a stop waits behind one chunk at most. */
+/** Runs after all that was asked for before it, so that downloads leave most of the link to cards and stops. */
 export function inTurn<T>(channel: Channel, request: () => Promise<T>): Promise<T> {
   const answer = (lastTurns.get(channel) ?? Promise.resolve()).then(request);
   lastTurns.set(

@@ -84,7 +84,7 @@ export class MachineLink {
     });
     this.channel = new Channel(
       pairing,
-      (event, envelope) => this.transport.ask(event, envelope),
+      (...sending) => this.transport.command(...sending),
       host.authenticate,
     );
     this.channel.skew = cached?.skew ?? 0;
@@ -107,7 +107,7 @@ export class MachineLink {
     return {
       device: this.pairing.device,
       mirror: compacted(this.store.getState().mirror),
-      lastSeen: this.seen,
+      lastSeen: this.lastSeen(),
       skew: this.channel.skew,
       welcome: this.welcome,
     };
@@ -129,7 +129,7 @@ export class MachineLink {
       const cursor = subscriber.cursor();
       if (subscriber.isLive && cursor !== null) join.cursors[subscriber.session] = cursor;
     }
-    const answer = await this.transport.ask<Presence | { error: Problem }>("commander:connect", join);
+    const answer = await this.transport.ask<Presence | { error: Problem }>("commander:connect", join, state);
     return answer && "online" in answer ? answer : null;
   }
 
@@ -150,7 +150,13 @@ export class MachineLink {
       void this.join(true).then((presence) => presence && this.updatePresence(presence, false));
   }
 
+  /** The relay would have said if a live machine had gone. */
+  private lastSeen(): number | null {
+    return this.store.getState().status === "live" ? this.transport.heardAt : this.seen;
+  }
+
   private closed(problem?: Problem): void {
+    this.seen = this.lastSeen();
     if (problem?.code === "revoked") this.setStatus("revoked");
     else this.setStatus(problem?.code === "offline" ? "offline" : "unreachable");
   }
@@ -180,6 +186,8 @@ export class MachineLink {
     this.seen = Math.max(this.seen ?? 0, Date.now() - silent_for * 1000);
     if (!online) {
       this.setStatus("offline");
+      // The relay announces neither that a machine has fallen silent, nor that it speaks again.
+      if (!changed && !this.isHandshaking) void this.handshake();
     } else if (changed || (status !== "live" && !this.isHandshaking)) {
       this.channel.resend();
       void this.handshake();

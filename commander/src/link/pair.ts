@@ -4,7 +4,7 @@ import { beginPairing, type Invitation, type Pairing } from "../protocol/pairing
 import type { Answer } from "../protocol/types";
 import { answers, dial, pause, Refusal } from "./relay";
 
-const GIVE_UP_MS = 20_000;
+const GIVE_UP_MS = 25_000;
 const ANSWER_MS = 8000;
 const RETRY_MS = 700;
 /** A machine that has just started may need a while to reach its relay. The relay itself is there or it is not. */

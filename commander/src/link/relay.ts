@@ -3,10 +3,11 @@ import { io, type Socket } from "socket.io-client";
 import { PulseError } from "../protocol/errors";
 import type { DeviceAuth, PairingAuth, Problem } from "../protocol/wire";
 
-const CONNECT_MS = 10_000;
+/** Five round trips with TLS, on a link where each takes three seconds. */
+const CONNECT_MS = 18_000;
 const PROBE_EVERY_MS = 800;
 /** A browser opens six connections to a host, so no more probes than that may hang at once. */
-const PROBE_MS = 4000;
+const PROBE_MS = 3200;
 const HIDDEN_PROBE_EVERY_MS = 15_000;
 
 export const pause = (ms: number) => new Promise<void>((resolve) => setTimeout(resolve, ms));
@@ -49,13 +50,13 @@ export function dial(
   });
 }
 
-export async function answers(relay: string): Promise<boolean> {
+export async function answers(relay: string, timeoutMs = CONNECT_MS): Promise<boolean> {
   const response = await fetch(new URL("/health", relay), {
     mode: "no-cors",
     cache: "no-store",
     // Omitting credentials also keeps the probe off the connections that the page's own files left idle, which may all be dead.
     credentials: "omit",
-    signal: AbortSignal.timeout(PROBE_MS),
+    signal: AbortSignal.timeout(timeoutMs),
   }).catch(() => null);
   // A proxy answers 5xx for a relay that is down. Another origin's answer has status 0.
   return response !== null && response.status < 500;
@@ -68,6 +69,7 @@ export async function answers(relay: string): Promise<boolean> {
 export function reachable(relay: string, isVisible: () => boolean, signal: AbortSignal): Promise<void> {
   return new Promise((resolve) => {
     let lastProbe = 0;
+    let isWaitingLong = false;
     const finish = () => {
       clearInterval(timer);
       resolve();
@@ -75,7 +77,11 @@ export function reachable(relay: string, isVisible: () => boolean, signal: Abort
     const probe = async () => {
       if (!isVisible() && Date.now() - lastProbe < HIDDEN_PROBE_EVERY_MS) return;
       lastProbe = Date.now();
-      if (await answers(relay)) finish();
+      // One probe at a time waits long enough for a link with a long round trip.
+      const isLong = !isWaitingLong;
+      isWaitingLong = true;
+      if (await answers(relay, isLong ? CONNECT_MS : PROBE_MS)) finish();
+      if (isLong) isWaitingLong = false;
     };
     const timer = setInterval(probe, PROBE_EVERY_MS);
     signal.addEventListener("abort", finish);

@@ -2,7 +2,7 @@
 import { encode } from "../protocol/crypto";
 import type { Channel } from "./channel";
 
-/** Small enough that a stop or a ping does not wait long behind it on a slow uplink. */
+/** Small enough that little is sent again after a link has failed. */
 const UPLOAD_CHUNK = 96_000;
 
 export interface Attachment {
@@ -32,7 +32,8 @@ export async function readBlob(
     const chunk: { text: string; next: number | null } = await channel.call(
       "read_blob",
       { session, blob, offset },
-      { signal },
+      // Such a blob is only as long as the text that an event can hold.
+      { signal, isShort: blob.startsWith("output:") },
     );
     text += chunk.text;
     offset = chunk.next;

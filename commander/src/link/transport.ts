@@ -2,16 +2,35 @@
 import type { Socket } from "socket.io-client";
 import { context, decode, sign } from "../protocol/crypto";
 import { type Pairing, relayOf } from "../protocol/pairing";
-import type { BatchEnvelope, DeviceAuth, Presence, Problem, Replay, StateEnvelope } from "../protocol/wire";
+import type { Answer } from "../protocol/types";
+import type {
+  BatchEnvelope,
+  CommandEnvelope,
+  DeviceAuth,
+  Presence,
+  Problem,
+  Replay,
+  StateEnvelope,
+} from "../protocol/wire";
 import type { Authenticate } from "./channel";
 import { dial, pause, Refusal, reachable } from "./relay";
+import { SideSocket } from "./side-socket";
 
-const PING_EVERY_MS = 1500;
-/** How long a ping may go unanswered, routinely and just after the page wakes. */
+/** The silence after which the link is probed, while something waits for an answer. */
+const BUSY_SILENCE_MS = 1500;
+/** And while nothing does. The relay's own ping comes every 25 seconds, so an idle page need send none. */
+const IDLE_SILENCE_MS = 27_000;
+/** How long a ping may go unanswered beyond two round trips, routinely and just after the page wakes. */
 const PING_TIMEOUT_MS = 2500;
 const WAKE_PING_TIMEOUT_MS = 1000;
-/** A large answer on a slow link holds up pings, so each timeout doubles the next, up to this many times. */
+/** What a ping gets on top when it queues behind a page of history or the whole state. */
+const QUEUED_PING_MS = 15_000;
+/** A large batch on a slow link holds up pings too, so each timeout doubles the next, up to this many times. */
 const MAX_TIMEOUTS = 4;
+/** TCP, the upgrade to WebSocket, and the credentials. */
+const DIAL_ROUND_TRIPS = 3;
+/** These mostly lead to a download, so its socket is opened ahead of it. */
+const BEFORE_DOWNLOADS = ["changes", "list_files"];
 const ANSWER_MS = 60_000;
 const RETRY_MS = 250;
 const MAX_RETRY_MS = 1500;
@@ -38,12 +57,18 @@ export interface Host {
 }
 
 export class Transport {
+  /** When the relay last sent anything. Wall time, since a phone's timers stop while it sleeps. */
+  heardAt = 0;
+  private readonly relay: string;
+  private readonly side = new SideSocket((signal) => this.dial(signal, false));
+  private roundTripMs = 0;
   private socket: Socket | null = null;
   /** Aborted to end the present connection, attempt or wait. */
   private attempt = new AbortController();
   private stopped = false;
   private received = 0;
   private inFlight = 0;
+  private largeInFlight = 0;
   private timeouts = 0;
   private pinging = false;
 
@@ -51,17 +76,19 @@ export class Transport {
     private readonly host: Host,
     private readonly pairing: Pairing,
     private readonly listener: Listener,
-  ) {}
+  ) {
+    this.relay = relayOf(pairing, host.relay);
+  }
 
   async run(): Promise<void> {
-    const relay = relayOf(this.pairing, this.host.relay);
     let failures = 0;
     while (!this.stopped) {
       this.attempt = new AbortController();
       try {
-        await this.serve(
-          await dial(relay, this.pairing.machine, (id) => this.credentials(id), this.attempt.signal),
-        );
+        const start = performance.now();
+        const socket = await this.dial(this.attempt.signal, true);
+        this.roundTripMs = (performance.now() - start) / DIAL_ROUND_TRIPS;
+        await this.serve(socket);
         failures = 0;
         this.listener.closed();
       } catch (error) {
@@ -71,7 +98,7 @@ export class Transport {
       await pause(Math.min(failures * RETRY_MS, MAX_RETRY_MS));
       if (this.stopped) return;
       this.attempt = new AbortController();
-      await reachable(relay, this.host.isVisible, this.attempt.signal);
+      await reachable(this.relay, this.host.isVisible, this.attempt.signal);
     }
   }
 
@@ -87,36 +114,47 @@ export class Transport {
   }
 
   /** The relay's acknowledgement, or null if the link failed first. */
-  async ask<T>(event: string, payload: unknown, deadline = ANSWER_MS): Promise<T | null> {
+  async ask<T>(event: string, payload: unknown, mayBeLarge = false): Promise<T | null> {
     if (!this.socket) return null;
+    // The probe goes first, so that its answer does not queue behind this one.
+    this.probeAfter(BUSY_SILENCE_MS);
     this.inFlight += 1;
-    try {
-      const answer: T = await this.socket.timeout(deadline).emitWithAck(event, payload);
-      this.received += 1;
-      if (this.inFlight === 1) this.timeouts = 0;
-      return answer;
-    } catch {
-      return null;
-    } finally {
-      this.inFlight -= 1;
-    }
+    this.largeInFlight += Number(mayBeLarge);
+    const answer = await acknowledgement<T>(this.socket, event, payload);
+    this.inFlight -= 1;
+    this.largeInFlight -= Number(mayBeLarge);
+    if (answer && this.inFlight === 0) this.timeouts = 0;
+    return answer;
   }
 
-  private credentials(connection: string): DeviceAuth {
+  async command(event: string, envelope: CommandEnvelope, isBulky: boolean): Promise<Answer | null> {
+    if (!this.socket) return null;
+    if (BEFORE_DOWNLOADS.includes(envelope.kind)) void this.side.open();
+    if (!isBulky) return this.ask(event, envelope, envelope.kind === "history");
+    this.probeAfter(BUSY_SILENCE_MS);
+    const socket = await this.side.open();
+    return socket && acknowledgement(socket, event, envelope);
+  }
+
+  private dial(signal: AbortSignal, listens: boolean): Promise<Socket> {
     const { machine, device, permit, seed } = this.pairing;
-    return {
+    const credentials = (connection: string): DeviceAuth => ({
       role: "device",
       machine,
       device,
       permit,
       proof: sign(decode(seed), context("connect", connection)),
-    };
+      listens,
+    });
+    return dial(this.relay, machine, credentials, signal);
   }
 
   private async serve(socket: Socket): Promise<void> {
     const { listener } = this;
-    socket.onAny(() => {
+    this.heardAt = Date.now();
+    socket.io.engine.on("packet", () => {
       this.received += 1;
+      this.heardAt = Date.now();
     });
     socket.on("machine:presence", (presence) => listener.presence(presence, true));
     socket.on("session:state", listener.states);
@@ -124,26 +162,32 @@ export class Transport {
     socket.on("conversation:message", listener.batches);
     socket.on("session:replay", listener.replayed);
     const heartbeat = setInterval(() => {
-      if (this.host.isVisible() && !this.pinging) void this.ping(PING_TIMEOUT_MS);
-    }, PING_EVERY_MS);
+      if (this.host.isVisible()) this.probeAfter(this.inFlight > 0 ? BUSY_SILENCE_MS : IDLE_SILENCE_MS);
+    }, BUSY_SILENCE_MS / 3);
     this.socket = socket;
     listener.opened();
     if (socket.connected) await new Promise((resolve) => socket.on("disconnect", resolve));
     this.socket = null;
+    this.side.close();
     clearInterval(heartbeat);
+  }
+
+  private probeAfter(silenceMs: number): void {
+    if (!this.pinging && Date.now() - this.heardAt >= silenceMs) void this.ping(PING_TIMEOUT_MS);
   }
 
   private async ping(timeoutMs: number): Promise<void> {
     const { socket, received } = this;
+    const patience =
+      timeoutMs * 2 ** this.timeouts + 2 * this.roundTripMs + (this.largeInFlight > 0 ? QUEUED_PING_MS : 0);
     this.pinging = true;
     const answer: Presence | { error: Problem } | undefined = await socket
-      ?.timeout(timeoutMs * 2 ** this.timeouts)
+      ?.timeout(patience)
       .emitWithAck("commander:ping")
       .catch(() => undefined);
     this.pinging = false;
     if (socket !== this.socket) return;
     if (answer) {
-      this.received += 1;
       if ("online" in answer) this.listener.presence(answer, false);
     } else if (received === this.received) {
       if (this.inFlight > 0) this.timeouts = Math.min(this.timeouts + 1, MAX_TIMEOUTS);
@@ -151,3 +195,9 @@ export class Transport {
     }
   }
 }
+
+const acknowledgement = <T>(socket: Socket, event: string, payload: unknown): Promise<T | null> =>
+  socket
+    .timeout(ANSWER_MS)
+    .emitWithAck(event, payload)
+    .catch(() => null);

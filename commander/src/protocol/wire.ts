@@ -2142,6 +2142,10 @@ export interface DeviceAuth {
    * The device's signature of `connect(Engine.IO session id)`, or over REST of `request(body)`.
    */
   proof: string;
+  /**
+   * False for a socket that only sends commands. It gets no state and no presence.
+   */
+  listens: boolean;
 }
 /**
  * `commander:connect`. Replaces the set of sessions whose events the device receives.
