@@ -158,6 +158,7 @@ class SocketHandlers:
         await self._commands.status(peer.machine, connection.device)
         self._connections.add(connection)
         if isinstance(peer, DeviceAuth):
+            socket.wants_packed = peer.packed
             if peer.listens:
                 await self._sio.enter_room(sid, peer.machine)
             await self._routing.follow(peer.machine)

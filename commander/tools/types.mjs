@@ -9,7 +9,7 @@ const json = execFileSync(".venv/bin/python", ["-m", "relay.protocol.schema"], {
   cwd: "..",
   encoding: "utf8",
 });
-const schema = JSON.parse(json);
+const { "x-dictionary": dictionary, ...schema } = JSON.parse(json);
 const field = (model, name) => schema.$defs[model].properties[name];
 const unlessNull = ({ anyOf }) => anyOf.find(({ type }) => type !== "null");
 const limits = {
@@ -32,6 +32,8 @@ const declarations = await compile(schema, "Wire", {
 const types = `${declarations}
 /** The most that the laptop accepts in the fields that the user fills in. */
 export const LIMITS = ${JSON.stringify(limits, null, 2)};
+
+export const PACKING_DICTIONARY = ${JSON.stringify(dictionary)};
 `;
 
 if (!process.argv.includes("--check")) {

@@ -16,7 +16,7 @@ from observer.devices.passkeys import Passkeys, Scope
 from observer.journal.store import Store
 from observer.model.lifecycle import predates
 from observer.system.tasks import Tasks
-from relay.protocol import crypto
+from relay.protocol import crypto, packing
 from relay.protocol.base import Model, Problem
 from relay.protocol.commands import (
     BaseCommand,
@@ -52,6 +52,8 @@ class Sender:
     """The command came with a valid assertion."""
     environment: dict[str, str] | None = None
     """A local client's, for an agent that it starts."""
+    packed: bool = False
+    """It gets a packed reply."""
 
     def check_not_before(self, stopped_at: float, now: float) -> None:
         if predates(self.sent_at, stopped_at, now):
@@ -96,6 +98,13 @@ def _holds(test: bool | Callable[[C], bool], command: C) -> bool:
 
 def _refusal(error: PulseError) -> Reply:
     return Reply(now=0, error=Problem(code=error.code, message=error.message))
+
+
+def _parse(plain: bytes) -> Request:
+    try:
+        return Request.model_validate_json(plain)
+    except ValidationError as error:
+        raise PulseError.invalid("The command", error) from None
 
 
 class Dispatcher:
@@ -150,25 +159,28 @@ class Dispatcher:
         key = keyring.channel_key(device)
         plain = crypto.unseal(key, envelope.body, envelope.bound_to(keyring.machine, "command"))
         self._running += 1
+        packed = False
         try:
-            reply = await self._answer(plain, routed, Sender(device.name, device.id, envelope.id))
+            request = _parse(plain)
+            packed = request.packed and request.command.type == "history"
+            reply = await self._answer(
+                request, routed, Sender(device.name, device.id, envelope.id, packed=packed)
+            )
         except PulseError as error:
             reply = _refusal(error)
         finally:
             self._running -= 1
         reply.now = self._store.clock()
         body = reply.model_dump_json().encode()
+        if packed:
+            body = packing.pack(body)
         if len(body) * 4 // 3 + 100 > MAX_BODY:
             problem = Problem(code="too_large", message="The answer is too large to send")
             body = Reply(now=reply.now, error=problem).model_dump_json().encode()
         return crypto.seal(key, body, envelope.bound_to(keyring.machine, "reply"))
 
-    async def _answer(self, plain: bytes, routed: RoutedCommand, sender: Sender) -> Reply:
+    async def _answer(self, request: Request, routed: RoutedCommand, sender: Sender) -> Reply:
         envelope = routed.envelope
-        try:
-            request = Request.model_validate_json(plain)
-        except ValidationError as error:
-            raise PulseError.invalid("The command", error) from None
         command, lifetime = request.command, self.specs[type(request.command)].lifetime
         subjects = (None, getattr(command, "session", None), getattr(command, "card", None))
         if command.type != envelope.kind or routed.target not in subjects:

@@ -5,25 +5,24 @@ import asyncio
 from observer.commands.dispatch import Sender
 from observer.commands.recent_diffs import PREFIX, RecentDiffs
 from observer.journal.history import chunk_of
+from observer.journal.outputs import describe_long_outputs, drop_long_outputs
 from observer.journal.store import Store
 from observer.system.tasks import run_query
-from observer.system.text import one_line, without_escapes
-from relay.protocol import commands, results, state
-from relay.protocol.base import Text
+from relay.protocol import commands, packing, results, state
 from relay.protocol.cards import Card
-from relay.protocol.events import ToolResult
+from relay.protocol.events import Event
 
-BRIEF = 160
+# What a card or a stop may have to wait behind: under half a second at 50 kB/s.
+PACKED_PAGE_BYTES = 16_000
 
 
-def _in_brief(result: ToolResult) -> Text:
-    """One line in place of a long output. The journal knows the blob `output:SEQ`."""
-    output, lines = result.output, without_escapes(result.output.text).strip().split("\n")
-    if output.size <= BRIEF:
-        return output
-    words = f"{one_line(lines[0], 60)} … {len(lines)} lines … {one_line(lines[-1], 60)}"
-    text = f"{one_line(lines[0], 120)} …" if output.blob or len(lines) < 3 else words
-    return Text(text=text, size=output.size, blob=output.blob or f"output:{result.seq}")
+def _shortened(events: list[Event], keeps_start: bool) -> list[Event]:
+    while len(events) > 1:
+        if len(packing.pack(results.Page(events=events).model_dump_json().encode())) <= PACKED_PAGE_BYTES:
+            break
+        half = len(events) // 2
+        events = events[:half] if keeps_start else events[-half:]
+    return events
 
 
 class HistoryCommands:
@@ -44,16 +43,19 @@ class HistoryCommands:
     async def audit(self, command: commands.GetAudit, _: Sender) -> results.Audit:
         return await run_query(self._history.audit, command.before)
 
-    async def events(self, command: commands.History, _: Sender) -> results.Page:
+    async def events(self, command: commands.History, sender: Sender) -> results.Page:
         session = self._store.get(command.session)
         if command.after is not None:
             page = await asyncio.to_thread(self._history.after, session.id, command.after, command.limit)
         else:
             end = session.view.last_seq + 1 if command.before is None else command.before
             page = await asyncio.to_thread(self._history.before, session.id, end, command.limit)
-        for event in page if command.brief else ():
-            if isinstance(event, ToolResult):
-                event.output = _in_brief(event)
+        if command.brief:
+            describe_long_outputs(page)
+        elif sender.packed:
+            drop_long_outputs(page)
+        if sender.packed:
+            page = await asyncio.to_thread(_shortened, page, command.after is not None)
         return results.Page(events=page)
 
     async def search(self, command: commands.Search, _: Sender) -> results.Found:

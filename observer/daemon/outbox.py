@@ -9,11 +9,13 @@ import contextlib
 from collections.abc import Callable, Mapping
 
 from observer.devices.keyring import Keyring
+from observer.journal.outputs import drop_long_outputs
 from observer.journal.store import Changes, Store
-from relay.protocol import crypto
+from relay.protocol import crypto, packing
 from relay.protocol.base import Model
-from relay.protocol.envelopes import BatchEnvelope, StateEnvelope, StateKind
+from relay.protocol.envelopes import MAX_BODY, BatchEnvelope, StateEnvelope, StateKind
 from relay.protocol.errors import PulseError
+from relay.protocol.events import Event
 from relay.protocol.state import Machine, Screen, Session
 
 BATCH_EVENTS = 500
@@ -21,6 +23,10 @@ COUNTER_SECONDS = 1.0
 _COUNTERS = {"last_seq", "updated_at", "usage", "last_words"}
 
 Name = tuple[StateKind, str]
+
+
+def _as_json(events: list[Event]) -> bytes:
+    return f"[{','.join(event.model_dump_json() for event in events)}]".encode()
 
 
 class Outbox:
@@ -130,12 +136,26 @@ class Outbox:
         envelope = StateEnvelope(
             kind=name[0], key=name[1], rev=self._rev, epoch=self._keyring.keys.epoch, keep=keep
         )
-        envelope.body = self._sealed(state.model_dump_json() if state else "null", envelope)
+        plain = state.model_dump_json().encode() if state else b"null"
+        # Only a session is announced often enough to be worth packing.
+        self._fill(envelope, plain, packing.pack(plain) if isinstance(state, Session) else None)
         return envelope
 
-    def _sealed(self, plain: str, envelope: StateEnvelope | BatchEnvelope) -> str:
-        key = crypto.decode(self._keyring.keys.content_key)
-        return crypto.seal(key, plain.encode(), envelope.bound_to(self._keyring.machine))
+    def _fill(self, envelope: StateEnvelope | BatchEnvelope, plain: bytes, packed: bytes | None) -> None:
+        key, bound_to = (
+            crypto.decode(self._keyring.keys.content_key),
+            envelope.bound_to(self._keyring.machine),
+        )
+        envelope.body = crypto.seal(key, plain, bound_to)
+        if packed and len(envelope.body) + len(sealed := crypto.seal(key, packed, bound_to)) <= MAX_BODY:
+            envelope.packed = sealed
+
+    def _read_batch(self, session: str, after: int) -> tuple[list[Event], bytes, bytes]:
+        """The events, their JSON, and their packed form. It blocks."""
+        page = self._store.history.after(session, after, BATCH_EVENTS)
+        plain = _as_json(page)
+        drop_long_outputs(page)
+        return page, plain, packing.pack(_as_json(page))
 
     async def take_batches(self) -> list[BatchEnvelope]:
         batches = []
@@ -143,12 +163,14 @@ class Outbox:
             session = self._store.find(session_id)
             if session is None or session.view.last_seq <= sent:
                 del self._sent_seq[session_id]
-            elif page := await asyncio.to_thread(self._store.history.after, session_id, sent, BATCH_EVENTS):
+                continue
+            page, plain, packed = await asyncio.to_thread(self._read_batch, session_id, sent)
+            if page:
                 last = self._sent_seq[session_id] = page[-1].seq
                 batch = BatchEnvelope(
                     session=session_id, first=page[0].seq, last=last, epoch=self._keyring.keys.epoch
                 )
-                batch.body = self._sealed(f"[{','.join(event.model_dump_json() for event in page)}]", batch)
+                self._fill(batch, plain, packed)
                 batches.append(batch)
                 if session.view.last_seq > last:
                     self.flush_now()

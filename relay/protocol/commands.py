@@ -650,6 +650,8 @@ class Request(Model):
     """When the user acted: the `now` of the last reply, plus the time that has passed on the device."""
     command: Command
     assertion: Assertion | None = None
+    packed: bool = False
+    """The reply to `history` may be packed. It is then a short page, whose long outputs have an empty `text`."""
 
 
 class Reply(Model):

@@ -40,6 +40,8 @@ class DeviceAuth(Model):
     """The device's signature of `connect(Engine.IO session id)`, or over REST of `request(body)`."""
     listens: bool = True
     """False for a socket that only sends commands. It gets no state and no presence."""
+    packed: bool = False
+    """Wherever an envelope has a packed body, this socket gets that as its `body`."""
 
 
 class PairingAuth(Model):
@@ -57,7 +59,14 @@ class Envelope(Model):
     body: Body = ""
 
 
-class StateEnvelope(Envelope):
+class Broadcast(Envelope):
+    """For all of a machine's devices."""
+
+    packed: Body | None = Field(default=None, exclude_if=lambda body: body is None)
+    """From the observer only: the body once more, packed. The relay gives each device one of the two."""
+
+
+class StateEnvelope(Broadcast):
     """The latest state of one thing, under the content key. A higher `rev` replaces a lower one."""
 
     kind: StateKind
@@ -72,7 +81,7 @@ class StateEnvelope(Envelope):
         return context("state", machine, self.kind, self.key, self.rev, self.epoch, int(self.keep))
 
 
-class BatchEnvelope(Envelope):
+class BatchEnvelope(Broadcast):
     """A session's events `first` to `last` as a JSON list, under the content key."""
 
     session: Id
@@ -159,7 +168,7 @@ def pack(items: Iterable[T], size_of: Callable[[T], int]) -> Iterator[list[T]]:
         yield frame
 
 
-def frames(envelopes: Iterable[Envelope]) -> Iterator[list[dict[str, Any]]]:
+def frames(envelopes: Iterable[Broadcast]) -> Iterator[list[dict[str, Any]]]:
     """Groups envelopes into lists that each fit one frame, ready for Socket.IO to send."""
-    for frame in pack(envelopes, lambda envelope: len(envelope.body) + _ROUTING_BYTES):
+    for frame in pack(envelopes, lambda each: len(each.body) + len(each.packed or "") + _ROUTING_BYTES):
         yield [envelope.model_dump() for envelope in frame]

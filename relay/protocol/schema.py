@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode, JsonSchemaValue, models_json_schema
 from pydantic_core import core_schema
 
-from relay.protocol import commands, devices, envelopes, pairing, state
+from relay.protocol import commands, devices, envelopes, packing, pairing, state
 
 # Described as they are sent: with every field present.
 MESSAGES: tuple[type[BaseModel], ...] = (
@@ -66,4 +66,4 @@ def schema() -> JsonSchemaValue:
 
 
 if __name__ == "__main__":
-    print(json.dumps(schema(), indent=2))
+    print(json.dumps(schema() | {"x-dictionary": packing.DICTIONARY}, indent=2))

@@ -16,6 +16,7 @@ UNREADABLE = "unreadable"
 # Engine.IO's close and pong, and its message around Socket.IO's connect, disconnect, event and ack.
 SUPPORTED = re.compile(r"(?:1|3|40|41)\Z|40\{|4[23][0-9]{0,15}\[")
 _HEAD = re.compile(r"([0-3])([0-9]*)")
+_BOTH_BODIES = re.compile(r'"body":"([\w-]*)","packed":"([\w-]*)"', re.ASCII)
 
 
 def _parse(text: str) -> Any:
@@ -55,6 +56,13 @@ class Packet(packet.Packet):  # type: ignore[misc]
                 raise ValueError("it names no event")
         except ValueError as error:
             self.data = [UNREADABLE, str(error)]
+
+
+def with_one_body(frame: str, packed: bool) -> str:
+    """Picks from each envelope that has two. Done on the way out, so that one frame is stored and routed for all."""
+    if '"packed"' not in frame:
+        return frame
+    return _BOTH_BODIES.sub(r'"body":"\2"' if packed else r'"body":"\1"', frame)
 
 
 def json_lists(envelopes: Iterable[bytes]) -> Iterator[str]:

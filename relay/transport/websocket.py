@@ -47,6 +47,7 @@ class PeerSocket:
         self._rate_limit = limits.TokenBucket(sockets.bytes_per_second)
         self._unauthenticated_bytes = 0
         self._last_size = 0
+        self.wants_packed = False
         self._transport: asyncio.Transport | None = None
         # Ciphertext hardly compresses, and zlib would cost each socket 300 kB.
         self._websocket = web.WebSocketResponse(
@@ -105,6 +106,7 @@ class PeerSocket:
                 return None
 
     async def send(self, text: str) -> None:
+        text = packets.with_one_body(text, self.wants_packed)
         await self._websocket.send_str(text)
         self._sockets.counters.bytes_sent += len(text)
         self._sockets.watch_backlog(self)

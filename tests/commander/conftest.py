@@ -8,6 +8,7 @@ from relay.protocol import crypto
 from relay.protocol.envelopes import StateEnvelope
 from support.browser import connection, paired_page
 from support.hook_player import HookPlayer
+from support.phone import unpack
 from support.proxy import Proxy
 from support.push_service import PushService
 
@@ -69,7 +70,7 @@ def edit_states(page, phone):
     def reseal(sealed, edit):
         envelope = StateEnvelope(**sealed)
         key, bound_to = phone.keys[envelope.epoch], envelope.bound_to(phone.machine)
-        if state := json.loads(crypto.unseal(key, envelope.body, bound_to)):
+        if state := json.loads(unpack(crypto.unseal(key, envelope.body, bound_to))):
             edit(envelope.kind, state)
         return {**sealed, "body": crypto.seal(key, json.dumps(state).encode(), bound_to)}
 

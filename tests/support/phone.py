@@ -5,11 +5,12 @@ import json
 import secrets
 import time
 import uuid
+import zlib
 
 import socketio
 from yarl import URL
 
-from relay.protocol import crypto, pairing
+from relay.protocol import crypto, packing, pairing
 from relay.protocol.envelopes import BatchEnvelope, CommandEnvelope, PairEnvelope, StateEnvelope
 from relay.protocol.errors import PulseError
 from support.waiting import until
@@ -49,9 +50,18 @@ def body_of(answer):
     return answer["body"]
 
 
+def unpack(plain):
+    if plain[0] != 1:
+        return plain
+    _, texts, deflated = plain.split(b"\1", 2)
+    first, *rest = zlib.decompressobj(-15, packing.DICTIONARY.encode()).decompress(deflated).split(b"\0")
+    return first + b"".join(b'"%s"%s' % pair for pair in zip(texts.split(b"\0"), rest, strict=False))
+
+
 class Phone:
-    def __init__(self, name="Test phone"):
+    def __init__(self, name="Test phone", *, packed=False):
         self.name = name
+        self._asks = {"packed": True} if packed else {}
         self.seed, self.exchange_secret = secrets.token_bytes(32), secrets.token_bytes(32)
         self.id = crypto.signer_id(self.seed)
         self.sio = None
@@ -94,6 +104,7 @@ class Phone:
             "device": self.id,
             "permit": self.permit,
             "proof": proof,
+            **self._asks,
         }
 
     async def connect(self, cursors=None):
@@ -135,9 +146,11 @@ class Phone:
                 await sio.eio.http.close()
 
     def _open(self, envelope):
-        return json.loads(
-            crypto.unseal(self.keys[envelope.epoch], envelope.body, envelope.bound_to(self.machine))
-        )
+        return self._read(self.keys[envelope.epoch], envelope.body, envelope.bound_to(self.machine))
+
+    def _read(self, key, body, bound_to):
+        plain = crypto.unseal(key, body, bound_to)
+        return json.loads(unpack(plain) if self._asks else plain)
 
     def _take_states(self, frame):
         for state in map(StateEnvelope.model_validate, frame):
@@ -166,15 +179,14 @@ class Phone:
     def seal(self, kind, *, age=0, assertion=None, **fields):
         envelope = CommandEnvelope(device=self.id, id=uuid.uuid4().hex, kind=kind)
         request = {"at": time.time() + self.clock_offset - age, "command": {"type": kind, **fields}}
+        request |= self._asks
         request["assertion"] = assertion
         bound_to = envelope.bound_to(self.machine, "command")
         envelope.body = crypto.seal(self.channel, json.dumps(request).encode(), bound_to)
         return envelope
 
     def open_reply(self, envelope, answer):
-        reply = json.loads(
-            crypto.unseal(self.channel, body_of(answer), envelope.bound_to(self.machine, "reply"))
-        )
+        reply = self._read(self.channel, body_of(answer), envelope.bound_to(self.machine, "reply"))
         self.clock_offset = reply["now"] - time.time()
         return reply
 

@@ -4,7 +4,7 @@ import type { ChangedFile, Changes, Page } from "../protocol/wire";
 import type { CallOptions, Channel } from "./channel";
 
 /** Events to look back through, a page at a time. A task's summary is nearly always in the first. */
-const LOOK_BACK = [10, 200, 1000, 1000, 1000];
+const LOOK_BACK = { first: 10, page: 200, most: 3000 };
 
 type Wanted = Comparison & { session: string };
 
@@ -46,10 +46,12 @@ export async function lastEndedTurn(
   options: CallOptions,
 ): Promise<number | null> {
   let before: number | undefined;
-  for (const limit of LOOK_BACK) {
+  for (let seen = 0; seen < LOOK_BACK.most; ) {
+    const limit = seen ? LOOK_BACK.page : LOOK_BACK.first;
     const { events }: Page = await channel.call("history", { session, before, limit, brief: true }, options);
     const end = events.findLast((event) => event.type === "turn_end");
     if (end) return end.turn;
+    seen += events.length;
     before = events[0]?.seq ?? 1;
     if (before === 1) return 0;
   }

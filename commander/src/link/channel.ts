@@ -67,7 +67,7 @@ export class Channel {
     let at = options.at ?? this.now();
     let assertion: Assertion | undefined;
     for (let round = 0; ; round++) {
-      const request = { at, command: { ...args, type: kind }, assertion };
+      const request = { at, command: { ...args, type: kind }, assertion, packed: true };
       const { result, error, challenge, repeated } = await this.exchange(
         round ? `${id}.${round}` : id,
         kind,

@@ -5,6 +5,8 @@ import type { Args, JournalEvent } from "../protocol/types";
 import type { Subscriber } from "./machine";
 
 export const PAGE = 200;
+/** Enough to fill a screen. */
+const FIRST_PAGE = 60;
 export const WINDOW = 1200;
 
 export interface FeedState {
@@ -74,7 +76,7 @@ export class Feed implements Subscriber {
 
   showLatest(): Promise<void> {
     return this.run(async (signal) => {
-      this.replace(await this.page({}, signal), true);
+      this.replace(await this.page({ limit: FIRST_PAGE }, signal), true);
       this.journal.resume();
     });
   }
@@ -122,7 +124,7 @@ export class Feed implements Subscriber {
   }
 
   private async page(
-    range: { after?: number; before?: number },
+    range: { after?: number; before?: number; limit?: number },
     signal: AbortSignal,
   ): Promise<JournalEvent[]> {
     const events = await this.journal.page({ session: this.session, limit: PAGE, ...range }, signal);

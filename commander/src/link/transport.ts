@@ -145,6 +145,7 @@ export class Transport {
       permit,
       proof: sign(decode(seed), context("connect", connection)),
       listens,
+      packed: true,
     });
     return dial(this.relay, machine, credentials, signal);
   }

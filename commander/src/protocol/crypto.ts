@@ -4,6 +4,7 @@ import { ed25519, x25519 } from "@noble/curves/ed25519.js";
 import { blake2b } from "@noble/hashes/blake2.js";
 import { concatBytes, randomBytes, utf8ToBytes } from "@noble/hashes/utils.js";
 import { PulseError } from "./errors";
+import { unpack } from "./packing";
 
 export const VERSION = 1;
 const NONCE_BYTES = 24;
@@ -54,7 +55,7 @@ export function unseal<T>(key: Uint8Array, sealed: string, boundTo: Uint8Array):
   try {
     const data = decode(sealed);
     const cipher = xchacha20poly1305(key, data.subarray(0, NONCE_BYTES), boundTo);
-    return JSON.parse(new TextDecoder().decode(cipher.decrypt(data.subarray(NONCE_BYTES))));
+    return JSON.parse(unpack(cipher.decrypt(data.subarray(NONCE_BYTES))));
   } catch {
     throw new PulseError("unauthorized", "A message was altered or sealed with another key");
   }

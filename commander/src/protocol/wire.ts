@@ -2112,6 +2112,10 @@ export interface PushedCard {
 export interface BatchEnvelope {
   v: 1;
   body: string;
+  /**
+   * From the observer only: the body once more, packed. The relay gives each device one of the two.
+   */
+  packed?: string | null;
   session: string;
   first: number;
   last: number;
@@ -2146,6 +2150,10 @@ export interface DeviceAuth {
    * False for a socket that only sends commands. It gets no state and no presence.
    */
   listens: boolean;
+  /**
+   * Wherever an envelope has a packed body, this socket gets that as its `body`.
+   */
+  packed: boolean;
 }
 /**
  * `commander:connect`. Replaces the set of sessions whose events the device receives.
@@ -2210,6 +2218,10 @@ export interface Replay {
 export interface StateEnvelope {
   v: 1;
   body: string;
+  /**
+   * From the observer only: the body once more, packed. The relay gives each device one of the two.
+   */
+  packed?: string | null;
   kind: "machine" | "session" | "card" | "screen";
   key: string;
   rev: number;
@@ -2316,3 +2328,5 @@ export const LIMITS = {
   "turns": 100000,
   "upload": 10000000
 };
+
+export const PACKING_DICTIONARY = "{\"seq\":0,\"at\":0.0,\"subagent\":null,\"type\":\"turn_end\",\"outcome\":\"done\",\"detail\":\"\",\"seconds\":0.0,\"cost_usd\":0.0,\"cost_incomplete\":false,\"turns\":0,\"commands\":0,\"files\":[],\"file_count\":0,\"turn\":0},{\"id\":\"0\",\"agent\":\"claude\",\"title\":\u0000,\"cwd\":\u0000,\"branch\":null,\"origin\":\"observed\",\"state\":\"working\",\"detail\":\"\",\"demo\":false,\"model\":null,\"permission_mode\":null,\"login\":\"\",\"usage\":{\"cost_usd\":0.0,\"cost_estimated\":false,\"cost_incomplete\":false,\"tokens\":{\"input\":0,\"output\":0,\"cache_read\":0,\"cache_write\":0},\"turns\":0,\"context_used\":0,\"context_size\":0},\"files_touched\":0,\"checkpoints\":{\"root\":null,\"problem\":\"\",\"changed\":0,\"version\":0,\"undone\":[],\"can_redo\":false},\"todos\":[],\"config\":{\"model\":null,\"permission_mode\":null,\"effort\":null,\"max_turns\":null,\"max_budget_usd\":null,\"allow_tools\":[],\"deny_tools\":[],\"system_prompt\":null,\"auto_accept_edits\":false,\"gate\":null},\"rules\":[],\"capabilities\":{\"message\":null,\"interrupt\":false,\"images\":false,\"terminal\":false,\"take_over\":false,\"models\":[{\"value\":\u0000,\"label\":\u0000,\"description\":\"\"}],\"permission_modes\":[],\"efforts\":[],\"commands\":[],\"locked\":{}},\"started_at\":0.0,\"updated_at\":0.0,\"last_seq\":0,\"seen_seq\":0,\"group\":null,\"worktree_of\":null,\"successor\":null,\"last_words\":\u0000,\"last_task\":null,\"jobs\":[],\"dialog\":null,\"retry\":null,\"silent_since\":null,\"pause\":null,\"expired\":[],\"queue\":[],\"archived\":false,\"helper\":false},{\"seq\":0,\"at\":0.0,\"subagent\":null,\"type\":\"prompt\",\"text\":{\"text\":\u0000,\"size\":0,\"blob\":null},\"images\":0,\"message\":null},{\"seq\":0,\"at\":0.0,\"subagent\":null,\"type\":\"thinking\",\"text\":{\"text\":\u0000,\"size\":0,\"blob\":null},\"before\":null},{\"seq\":0,\"at\":0.0,\"subagent\":null,\"type\":\"text\",\"id\":\"\",\"text\":\u0000,\"before\":null},{\"seq\":0,\"at\":0.0,\"subagent\":null,\"type\":\"usage\",\"usage\":{\"cost_usd\":0.0,\"cost_estimated\":false,\"cost_incomplete\":false,\"tokens\":{\"input\":0,\"output\":0,\"cache_read\":0,\"cache_write\":0},\"turns\":0,\"context_used\":0,\"context_size\":0}},{\"seq\":0,\"at\":0.0,\"subagent\":null,\"type\":\"tool_call\",\"id\":\"\",\"tool\":\"Read\",\"kind\":\"read\",\"summary\":\u0000,\"preview\":{\"format\":\"plain\",\"body\":{\"text\":\u0000,\"size\":0,\"blob\":null},\"path\":\u0000,\"flags\":[]},\"risk\":\"read-only\"},{\"seq\":0,\"at\":0.0,\"subagent\":null,\"type\":\"tool_result\",\"id\":\"\",\"status\":\"ok\",\"output\":{\"text\":\u0000,\"size\":0,\"blob\":null},\"files\":[{\"path\":\u0000,\"operation\":\"read\",\"uncertain\":false}],\"images\":[]},{\"seq\":0,\"at\":0.0,\"subagent\":null,\"type\":\"tool_call\",\"id\":\"toolu_\",\"tool\":\"Bash\",\"kind\":\"command\",\"summary\":\u0000,\"preview\":{\"format\":\"command\",\"body\":{\"text\":\u0000,\"size\":0,\"blob\":null},\"path\":null,\"flags\":[]},\"risk\":\"changing\"},{\"seq\":0,\"at\":0.0,\"subagent\":null,\"type\":\"tool_result\",\"id\":\"toolu_\",\"status\":\"ok\",\"output\":{\"text\":\"\",\"size\":0,\"blob\":null},\"files\":[],\"images\":[]}";

@@ -24,10 +24,10 @@ import { InlineImage } from "../files/InlineImage";
 import { Spinner } from "../shell/Empty";
 import { CopyButton } from "../text/CopyButton";
 import { Literal } from "../text/Literal";
-import { Output } from "../text/Output";
 import { PreviewView } from "../text/PreviewView";
 import { DecisionLine } from "./DecisionLine";
 import { LongText } from "./LongText";
+import { StepOutput } from "./StepOutput";
 import { useScope } from "./scope";
 import { UndoPassed } from "./UndoPassed";
 
@@ -126,7 +126,7 @@ export function ToolView({ item, isPast, ...folding }: Folding & { item: ToolIte
             </div>
           )}
         </LongText>
-        {result?.output.text && <LongText start={result.output}>{(text) => <Output text={text} />}</LongText>}
+        {result && result.output.size > 0 && <StepOutput result={result} />}
       </Step>
       {decision && <DecisionLine decision={decision} />}
       {result?.images.map((image, index) => (
