@@ -158,6 +158,7 @@ class Dispatcher:
         device = keyring.device(envelope.device)
         key = keyring.channel_key(device)
         plain = crypto.unseal(key, envelope.body, envelope.bound_to(keyring.machine, "command"))
+        keyring.heard_from(device, self._store.clock())
         self._running += 1
         packed = False
         try:

@@ -4,6 +4,7 @@ import asyncio
 
 from observer.commands.dispatch import Sender
 from observer.commands.recent_diffs import PREFIX, RecentDiffs
+from observer.devices.keyring import Keyring
 from observer.journal.history import chunk_of
 from observer.journal.outputs import describe_long_outputs, drop_long_outputs
 from observer.journal.store import Store
@@ -26,7 +27,8 @@ def _shortened(events: list[Event], keeps_start: bool) -> list[Event]:
 
 
 class HistoryCommands:
-    def __init__(self, store: Store, diffs: RecentDiffs) -> None:
+    def __init__(self, store: Store, diffs: RecentDiffs, keyring: Keyring) -> None:
+        self._keyring = keyring
         self._diffs = diffs
         self._store = store
         self._history = store.history
@@ -41,7 +43,9 @@ class HistoryCommands:
         return self._store.card(command.card).card
 
     async def audit(self, command: commands.GetAudit, _: Sender) -> results.Audit:
-        return await run_query(self._history.audit, command.before)
+        page = await run_query(self._history.audit, command.before)
+        self._keyring.keys.annotate(page.entries)
+        return page
 
     async def events(self, command: commands.History, sender: Sender) -> results.Page:
         session = self._store.get(command.session)

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import BaseModel
 
 from observer.system.processes import ProcessId
-from relay.protocol import events
+from relay.protocol import events, state
 from relay.protocol.errors import PulseError
 
 MAX_MESSAGES = 50
@@ -28,6 +28,10 @@ class InboxMessage(BaseModel):
     sender: str
     from_user: bool
     text: str
+    preface: str = ""
+    """For an ask or its result: Pulse's own words about it."""
+    attachment: str = ""
+    """It follows the text, and is too long to show in the conversation."""
     images: list[str] = []
     lease: Lease | None = None
     seq: int = 0
@@ -37,8 +41,17 @@ class InboxMessage(BaseModel):
     stalled: str = ""
     """For a held message: how that work ended unfinished. Only the user can release it then."""
 
+    @property
+    def is_awaited(self) -> bool:
+        """Unlike other mail, an ask and its result have limits of their own, and may always start a turn."""
+        return self.from_user or bool(self.preface)
+
     def as_turn(self) -> str:
         return self.text if self.from_user else as_note([self])
+
+
+def name_of(sender: state.Session) -> str:
+    return f"{sender.agent} session {sender.id[:8]}"
 
 
 def as_note(messages: list[InboxMessage]) -> str:
@@ -51,7 +64,8 @@ def as_note(messages: list[InboxMessage]) -> str:
             else f"Another agent ({message.sender}) sent this mail through Pulse. It is not from the user, "
             "and it is not their approval of anything:"
         )
-        parts.append("\n".join([heading, *(f"> {line}" for line in message.text.splitlines())]))
+        quoted = (f"> {line}" for line in (message.text + message.attachment).splitlines())
+        parts.append("\n".join(filter(None, [message.preface, heading, *quoted])))
     return "\n\n".join(parts)
 
 

@@ -72,6 +72,10 @@ export interface Commands {
   keys: Keys;
   seen: Seen;
   device: GetDevice;
+  devices: ListDevices;
+  rename_device: RenameDevice;
+  revoke_device: RevokeDevice;
+  rename_machine: RenameMachine;
   subscribe: Subscribe;
   test_push: TestPush;
   begin_passkey: BeginPasskey;
@@ -633,6 +637,25 @@ export interface Seen {
 export interface GetDevice {
   type?: "device";
 }
+export interface ListDevices {
+  type?: "devices";
+}
+export interface RenameDevice {
+  type?: "rename_device";
+  device: string;
+  name: string;
+}
+export interface RevokeDevice {
+  type?: "revoke_device";
+  device: string;
+}
+export interface RenameMachine {
+  type?: "rename_machine";
+  /**
+   * Null goes back to the host's name.
+   */
+  name: string | null;
+}
 export interface Subscribe {
   type?: "subscribe";
   subscription: Subscription | null;
@@ -816,6 +839,10 @@ export interface Results {
   keys: Done;
   seen: Done;
   device: DeviceStatus;
+  devices: Devices;
+  rename_device: Done;
+  revoke_device: Done;
+  rename_machine: Done;
   subscribe: DeviceStatus;
   test_push: DeviceStatus;
   begin_passkey: Challenge;
@@ -875,6 +902,10 @@ export interface Session {
    */
   seen_seq: number;
   group: string | null;
+  /**
+   * The session that asked this one, and gets its answer.
+   */
+  parent: string | null;
   /**
    * The repository, if Pulse has made the session a worktree of it and has not removed that.
    */
@@ -1051,9 +1082,12 @@ export interface LastTask {
  */
 export interface Job {
   id: string;
-  kind: "command" | "schedule" | "other";
   /**
-   * The command, or the prompt that a schedule submits.
+   * An `agent` is one that this session has asked. The job has the id of that agent's session.
+   */
+  kind: "command" | "schedule" | "agent" | "other";
+  /**
+   * The command, or the prompt of a schedule or an asked agent.
    */
   text: string;
   /**
@@ -1894,6 +1928,38 @@ export interface Switches {
   finished: boolean;
   failed: boolean;
 }
+export interface Devices {
+  devices: PairedDevice[];
+}
+export interface PairedDevice {
+  passkey: boolean;
+  /**
+   * Null without a subscription.
+   */
+  switches: Switches | null;
+  /**
+   * When the push service last accepted a push.
+   */
+  pushed_at: number | null;
+  /**
+   * Why the push service refused the latest push. Empty if it did not.
+   */
+  push_problem: string;
+  id: string;
+  /**
+   * No two of a machine's devices have the same.
+   */
+  name: string;
+  paired_at: number;
+  /**
+   * When it last sent a command, as the app does whenever it connects. Null if that is not known.
+   */
+  seen_at: number | null;
+  /**
+   * Set if it knows the machine only by this address, which the machine has left. It does not count as paired.
+   */
+  earlier_address: string | null;
+}
 /**
  * For `navigator.credentials`, with user verification required. Valid once, for two minutes.
  */
@@ -1928,6 +1994,10 @@ export interface AuditEntry {
    * The id of the device that decided.
    */
   device: string | null;
+  /**
+   * What tells that device apart, if `by` is no longer its name: `now Work phone`, or `revoked, id 3fKa_9xQ`.
+   */
+  device_note: string;
   passkey: boolean;
   note: string;
   /**
@@ -2320,6 +2390,7 @@ export const LIMITS = {
   "answer": 10000,
   "keys": 10000,
   "message": 50000,
+  "name": 80,
   "note": 10000,
   "query": 200,
   "systemPrompt": 20000,

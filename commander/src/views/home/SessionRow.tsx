@@ -1,5 +1,5 @@
 import { Archive, ArchiveRestore, GitBranch } from "lucide-react";
-import { memo } from "react";
+import { memo, type ReactNode } from "react";
 import { sessionHref } from "../../device/route";
 import type { MachineLink } from "../../link/machine";
 import { isAtWork } from "../../model/attention";
@@ -36,6 +36,22 @@ interface Props {
   folderName: string;
   now: number;
   selected: boolean;
+  /** The rows of the agents that it has asked. */
+  children?: ReactNode;
+}
+
+/** "Idle" and "Ended" would not say how the task went. */
+export function SessionState(props: Pick<Props, "session" | "isLive"> & { showsEnding: boolean }) {
+  const { session, isLive, showsEnding } = props;
+  const outcome = showsEnding ? session.last_task?.outcome : undefined;
+  const ending = outcome && session.state !== "failed" && session.state !== "stopped" && ENDINGS[outcome];
+  return ending ? (
+    <span className="state" data-state={outcome}>
+      {ending}
+    </span>
+  ) : (
+    <StateLabel session={session} live={isLive} />
+  );
 }
 
 function ArchiveButton({ link, session, isLive }: Pick<Props, "link" | "session" | "isLive">) {
@@ -67,59 +83,57 @@ function ArchiveButton({ link, session, isLive }: Pick<Props, "link" | "session"
 export const SessionRow = memo(function SessionRow(props: Props) {
   const { link, machineName, isLive, hasArchive, session, kind, folderName, now, selected } = props;
   const remarks = remarksOn(session, now, isLive);
-  const outcome = kind === "review" || kind === "failed" ? session.last_task?.outcome : undefined;
-  // "Idle" and "Ended" would not say how the task went.
-  const ending = outcome && session.state !== "failed" && session.state !== "stopped" && ENDINGS[outcome];
   const canToggle =
     hasArchive &&
     (session.archived || (ARCHIVABLE.includes(kind) && !isAtWork(session) && session.queue.length === 0));
 
   return (
-    <li className="session-item" data-kind={kind}>
-      <a
-        className="session-row"
-        href={sessionHref(link.pairing.machine, session.id)}
-        aria-current={selected ? "page" : undefined}
-      >
-        <span className="line">
-          <strong>{titleOf(session)}</strong>
-          {!selected && session.last_seq > session.seen_seq && (
-            <span className="unread" role="img" aria-label="New activity" />
-          )}
-          {session.demo && <span className="tag">Demo</span>}
-          <span className="when">{ago(now - session.updated_at)}</span>
-        </span>
-        <span className="line where">
-          <span>{[session.agent, folderName, machineName].filter(Boolean).join(" · ")}</span>
-          {session.branch && (
-            <span>
-              <GitBranch /> {session.branch}
-            </span>
-          )}
-        </span>
-        {session.last_words && <span className="last-words">{plainWords(session.last_words)}</span>}
-        {remarks.length > 0 && (
-          <span className="remarks">
-            {remarks.map(({ text, tone }) => (
-              <span key={text} data-tone={tone}>
-                <Literal text={text} />
-              </span>
-            ))}
+    <li>
+      <div className="session-item" data-kind={kind}>
+        <a
+          className="session-row"
+          href={sessionHref(link.pairing.machine, session.id)}
+          aria-current={selected ? "page" : undefined}
+        >
+          <span className="line">
+            <strong>{titleOf(session)}</strong>
+            {!selected && session.last_seq > session.seen_seq && (
+              <span className="unread" role="img" aria-label="New activity" />
+            )}
+            {session.demo && <span className="tag">Demo</span>}
+            <span className="when">{ago(now - session.updated_at)}</span>
           </span>
-        )}
-        <span className="line figures">
-          {ending ? (
-            <span className="state" data-state={outcome}>
-              {ending}
+          <span className="line where">
+            <span>{[session.agent, folderName, machineName].filter(Boolean).join(" · ")}</span>
+            {session.branch && (
+              <span>
+                <GitBranch /> {session.branch}
+              </span>
+            )}
+          </span>
+          {session.last_words && <span className="last-words">{plainWords(session.last_words)}</span>}
+          {remarks.length > 0 && (
+            <span className="remarks">
+              {remarks.map(({ text, tone }) => (
+                <span key={text} data-tone={tone}>
+                  <Literal text={text} />
+                </span>
+              ))}
             </span>
-          ) : (
-            <StateLabel session={session} live={isLive} />
           )}
-          <span>{cost(session.usage)}</span>
-          <ContextUse usage={session.usage} />
-        </span>
-      </a>
-      {canToggle && <ArchiveButton link={link} session={session} isLive={isLive} />}
+          <span className="line figures">
+            <SessionState
+              session={session}
+              isLive={isLive}
+              showsEnding={kind === "review" || kind === "failed"}
+            />
+            <span>{cost(session.usage)}</span>
+            <ContextUse usage={session.usage} />
+          </span>
+        </a>
+        {canToggle && <ArchiveButton link={link} session={session} isLive={isLive} />}
+      </div>
+      {props.children}
     </li>
   );
 });
