@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from pydantic_core import from_json
+
 from relay import limits
 from relay.protocol.errors import PulseError
 
@@ -31,6 +33,11 @@ class StoredState(NamedTuple):
     json: bytes
     """The whole envelope, as JSON."""
     keep: bool = True
+
+
+def without_held(states: list[StoredState], held: list[int]) -> list[StoredState]:
+    revs = set(held)
+    return [each for each in states if from_json(each.json)["rev"] not in revs] if held else states
 
 
 class Batch(NamedTuple):

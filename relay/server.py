@@ -57,7 +57,7 @@ class Relay:
         self.app.cleanup_ctx.append(self._lifetime)
         self.app.router.add_get("/socket.io/", self._open_socket, allow_head=False)
         self.app.router.add_get("/health", self._health)
-        rest.add_routes(self.app, self.commands)
+        rest.add_routes(self.app, self.commands, self.registry)
         static.add_routes(self.app)
 
     def _use_redis(self, url: str, clock: Callable[[], float]) -> None:

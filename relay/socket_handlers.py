@@ -29,7 +29,7 @@ from relay.protocol.envelopes import (
     StateEnvelope,
 )
 from relay.protocol.errors import PulseError
-from relay.registry import Batch, MachineStatus, Registry, StoredState, after_cursor
+from relay.registry import Batch, MachineStatus, Registry, StoredState, after_cursor, without_held
 from relay.transport import packets
 from relay.transport.routing import Routing
 from relay.transport.websocket import ENVIRON_KEY, PeerSocket
@@ -249,7 +249,7 @@ class SocketHandlers:
             + sum(each.weight for batches, _ in replays.values() for each in batches)
             + sum(each.weight for each in held) // limits.UNSENT_DISCOUNT
         )
-        await self._send_states(states, sid, local=True)
+        await self._send_states(without_held(states, join.held), sid, local=True)
         for session, (batches, gap) in replays.items():
             await self._send_batches(batches, sid, local=True)
             await self._sio.emit(

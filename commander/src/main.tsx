@@ -1,20 +1,31 @@
+import { flushSync } from "react-dom";
 import { createRoot } from "react-dom/client";
 import { registry, relay } from "./app";
 import { watchBack } from "./device/back";
 import { chooseManifest, watchInstallOffer } from "./device/platform";
 import { watchNotifications } from "./device/push";
-import { watchRoute } from "./device/route";
+import { route, watchRoute } from "./device/route";
 import { watchShortcuts } from "./device/shortcuts";
 import { watchTaps } from "./device/taps";
 import { checkForUpdate, registerWorker } from "./device/updates";
 import { followViewport } from "./device/viewport";
+import { pause } from "./link/relay";
 import { openLink, watchPairing } from "./pairing";
+import { asFirstFrame } from "./views/cards/layout-stable";
 import { App, preloadPages } from "./views/shell/App";
 import { Empty } from "./views/shell/Empty";
 import "./styles/index.css";
 
 /** The rest of the app is fetched only after the first cards have had the connection to themselves. */
 const SETTLE_MS = 2500;
+/** How long the start page holds back its first frame, so as to open on a new card and not have it push in. */
+const FIRST_NEWS_MS = 450;
+
+async function firstNews(): Promise<void> {
+  const { machines } = registry.store.getState();
+  if (route.getState().page !== "home" || machines.some(({ cards }) => cards.length > 0)) return;
+  await Promise.race([Promise.all(machines.map(({ link }) => link.greeted)), pause(FIRST_NEWS_MS)]);
+}
 
 function watchConnectivity(): void {
   document.addEventListener("visibilitychange", () => {
@@ -51,13 +62,14 @@ async function start(): Promise<void> {
   watchBack();
   watchRoute(openLink);
   watchPairing();
-  watchTaps();
   watchConnectivity();
   watchNotifications(registry, relay);
   watchInstallOffer();
   watchShortcuts();
   followViewport();
-  root.render(<App />);
+  await watchTaps(registry);
+  await firstNews();
+  asFirstFrame(() => flushSync(() => root.render(<App />)));
   setTimeout(() => {
     preloadPages();
     watchForUpdates();

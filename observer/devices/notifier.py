@@ -19,7 +19,8 @@ from observer.model.approval import Approval
 from observer.model.session import Session
 from observer.system.tasks import Tasks
 from observer.system.text import one_line
-from relay.protocol import events
+from relay.protocol import crypto, events, packing
+from relay.protocol.cards import Card
 from relay.protocol.devices import Push, PushedCard
 
 CONFIRM_SECONDS = 3
@@ -28,6 +29,8 @@ BACKGROUND_SECONDS = 120
 # What a lock screen is sure to show whole.
 SHOWN_WHOLE = 80
 MAX_BODY = 300
+# A push service takes 4,096 bytes, with the encryption's own.
+MAX_PUSH_BYTES = 3900
 
 Kind = Literal["needs_you", "finished", "failed", "test"]
 
@@ -200,7 +203,15 @@ class Notifier:
         message.card = PushedCard(id=card.id, digest=card.digest, approvable=_is_approvable(approval))
         if message.card.approvable:
             message.body = card.preview.body.text
+        sealed = self._seal(card)
+        if len(message.model_dump_json().encode()) + len(sealed) <= MAX_PUSH_BYTES:
+            message.card.sealed = sealed
         self._announce(message)
+
+    def _seal(self, card: Card) -> str:
+        """Sealed once more, since each of a device's machines can send it a push in another's name."""
+        key, bound_to = self._keyring.keys.content_key, crypto.context("pushed", self._keyring.machine)
+        return crypto.seal(crypto.decode(key), packing.pack(card.model_dump_json().encode()), bound_to)
 
     def _message(self, kind: Kind, session: Session | None, title: str, words: str, tag: str) -> Push:
         place = f"{_place(session)} on " if session else ""

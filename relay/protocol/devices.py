@@ -55,6 +55,8 @@ class PushedCard(Model):
     digest: str
     approvable: bool
     """The notification shows all of a call that is not destructive. Otherwise Approve must open the app."""
+    sealed: str | None = None
+    """The whole `Card`, packed, under the content key. Null if the push has no room for it."""
 
 
 class Push(Model):

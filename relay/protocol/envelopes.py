@@ -20,6 +20,7 @@ T = TypeVar("T")
 Body = Annotated[str, Field(max_length=MAX_BODY)]
 StateKind = Literal["machine", "session", "card", "screen"]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
+Revisions = Annotated[list[Count], Field(max_length=10_000)]
 
 
 class MachineAuth(Model):
@@ -105,6 +106,13 @@ class CommandEnvelope(Envelope):
         return context(purpose, machine, self.device, self.id, self.kind)
 
 
+class HelloEnvelope(CommandEnvelope):
+    """`POST /api/hello`. The answer also has `states`."""
+
+    held: Revisions = []
+    """As in `Join`."""
+
+
 class RoutedCommand(Model):
     envelope: CommandEnvelope
     target: Id | None = None
@@ -135,6 +143,8 @@ class Join(Model):
     """The last `seq` that the device holds of each."""
     state: bool = True
     """Also send every state envelope that the relay holds."""
+    held: Revisions = []
+    """Except those with these `rev`s, which the device has already."""
 
 
 class Replay(Model):

@@ -1,5 +1,7 @@
 """The REST routes, with sealed bodies, through to the real observer."""
 
+import json
+
 from relay.protocol import crypto
 from relay.protocol.commands import ROUTES
 from relay.protocol.envelopes import MAX_FRAME
@@ -81,3 +83,35 @@ async def test_a_request_that_does_not_fit_its_route_or_its_seal_decides_nothing
     await laptop.kill("observer")
     status, answer = await request(http, phone, "GET /api/sessions", phone.seal("sessions"))
     assert (status, answer["error"]["code"]) == (503, "offline")
+
+
+async def test_hello_brings_the_states_that_the_device_lacks(http, laptop, phone):
+    laptop.gate("rm -rf build")
+    await phone.card()
+    envelope = phone.seal("hello")
+
+    async def hello(held):
+        raw = json.dumps({**envelope.model_dump(), "held": held})
+        return (await request(http, phone, "POST /api/hello", envelope, raw))[1]
+
+    answer = await hello([])
+    assert phone.open_reply(envelope, answer)["result"]["epoch"] in phone.keys
+    assert [state["kind"] for state in answer["states"]] == ["card", "machine", "session"]
+    assert "card" not in [state["kind"] for state in (await hello([answer["states"][0]["rev"]]))["states"]]
+    assert (await hello(["x"]))["error"]["code"] == "invalid"
+    assert (await request(http, phone, "POST /api/hello", phone.seal("sessions")))[0] == 400
+    async with http.post(f"{phone.url}/api/hello", data=envelope.model_dump_json()) as response:
+        assert response.status == 401
+
+
+async def test_pairing_over_http_names_what_is_wrong(http, phone):
+    unknown = json.dumps({"invitation": "a" * 43})
+    for machine, body, code in (
+        ("nobody", unknown, "invalid"),
+        (phone.machine, "{", "invalid"),
+        (phone.machine, unknown + " " * 5000, "invalid"),
+        ("b" * 43, unknown, "offline"),
+        (phone.machine, unknown, "expired"),
+    ):
+        async with http.post(f"{phone.url}/api/pair?machine={machine}", data=body) as response:
+            assert (await response.json())["error"]["code"] == code

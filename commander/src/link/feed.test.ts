@@ -23,6 +23,23 @@ async function open(last: number) {
   return { feed, laptop, held: () => feed.store.getState().events };
 }
 
+test.each([
+  { stored: run(90, 100), asked: [], held: run(90, 100) },
+  { stored: run(90, 95), asked: [95], held: run(90, 100) },
+  { stored: run(1, 5), asked: [undefined], held: run(81, 100) },
+  { stored: run(90, 120), asked: [undefined], held: run(81, 100) },
+])(
+  "stored events show at once, and only what is missing is fetched (%#)",
+  async ({ stored, asked, held }) => {
+    const page = vi.fn(async ({ after }: { after?: number | null }) => run((after ?? 80) + 1, 100));
+    const feed = new Feed("s", { lastSeq: () => 100, resume: () => {}, page });
+    void feed.open(stored);
+    expect(feed.store.getState().events).toEqual(stored);
+    await vi.waitFor(() => expect(feed.store.getState().events).toEqual(held));
+    expect(page.mock.calls.map(([range]) => range.after)).toEqual(asked);
+  },
+);
+
 test("repeated and overlapping batches add each event once", async () => {
   const { feed, held } = await open(3);
   for (const batch of [run(2, 5), run(4, 5), run(5, 6)]) feed.receive(batch);

@@ -74,6 +74,17 @@ export class Feed implements Subscriber {
     else void this.showLatest();
   }
 
+  /** Starts from what this device has stored, if anything, and fetches only what came after. */
+  async open(stored: JournalEvent[]): Promise<void> {
+    // The reader may have gone somewhere while the store was read.
+    if (this.job || this.store.getState().loaded) return;
+    if (stored.length > 0) this.replace(stored, true);
+    const missed = this.journal.lastSeq() - this.last;
+    if (stored.length === 0 || missed < 0 || missed > FIRST_PAGE) return this.showLatest();
+    this.journal.resume();
+    if (missed > 0) this.catchUp();
+  }
+
   showLatest(): Promise<void> {
     return this.run(async (signal) => {
       this.replace(await this.page({ limit: FIRST_PAGE }, signal), true);

@@ -1,6 +1,6 @@
 // One paired machine: joins its socket, its command channel and the copy of its state.
 import { createStore, type StoreApi } from "zustand/vanilla";
-import { decode, unseal } from "../protocol/crypto";
+import { context, decode, unseal } from "../protocol/crypto";
 import { batchContext, stateContext } from "../protocol/envelopes";
 import { PulseError } from "../protocol/errors";
 import type { Pairing } from "../protocol/pairing";
@@ -10,14 +10,17 @@ import { Channel } from "./channel";
 import {
   compacted,
   EMPTY_MIRROR,
+  heldRevs,
   isNewer,
   isOpen,
   type Mirror,
   openCards,
   restored,
   withCard,
+  withPushedCard,
   withState,
 } from "./mirror";
+import { postHello } from "./rest";
 import { type Host, Transport } from "./transport";
 
 /** `unreachable`: the relay does not answer. `offline`: it does, but the machine is not there. */
@@ -54,6 +57,8 @@ export interface Subscriber {
 export class MachineLink {
   readonly store: StoreApi<MachineState>;
   readonly channel: Channel;
+  /** Settles when the first news since the start has come, or cannot come ahead of the socket. */
+  greeted: Promise<void> = Promise.resolve();
   private readonly transport: Transport;
   private readonly subscribers = new Set<Subscriber>();
   private welcome: Welcome | null;
@@ -91,6 +96,7 @@ export class MachineLink {
   }
 
   start(): void {
+    this.greeted = this.greet();
     void this.transport.run();
   }
 
@@ -124,7 +130,7 @@ export class MachineLink {
 
   /** Tells the relay which sessions to pass on, and from where. */
   async join(state: boolean): Promise<Presence | null> {
-    const join: Join = { cursors: {}, state };
+    const join: Join = { cursors: {}, state, held: state ? heldRevs(this.store.getState().mirror) : [] };
     for (const subscriber of this.subscribers) {
       const cursor = subscriber.cursor();
       if (subscriber.isLive && cursor !== null) join.cursors[subscriber.session] = cursor;
@@ -142,12 +148,31 @@ export class MachineLink {
     if (!isOpen(card)) this.onOutcome(card);
   }
 
+  /** Shows the card that a tapped notification carried, as last known, until the machine's own word comes. */
+  showPushed(sealed: string): void {
+    const card = this.unseal<Card>(sealed, context("pushed", this.pairing.machine));
+    if (!card) return;
+    this.store.setState(({ mirror }) => ({ mirror: withPushedCard(mirror, card) }));
+    void this.join(true);
+  }
+
+  /** Fetches the state ahead of the socket. The page's policy allows that only at its own origin. */
+  private async greet(): Promise<void> {
+    const { relay } = this.transport;
+    if (relay !== location.origin) return;
+    const greeting = await postHello(relay, this.pairing, heldRevs(this.store.getState().mirror));
+    if (!greeting || this.store.getState().status !== "connecting") return;
+    if (greeting.welcome.epoch >= (this.welcome?.epoch ?? 0)) this.welcome = greeting.welcome;
+    this.channel.skew = greeting.skew;
+    this.receiveStates(greeting.states);
+  }
+
   private opened(): void {
     this.channel.resend();
-    void this.handshake();
-    // The relay may hold newer state than ours although the machine is away.
-    if (this.welcome)
-      void this.join(true).then((presence) => presence && this.updatePresence(presence, false));
+    // With a key in hand the state need not wait for `hello`. The relay may hold some although the machine is away.
+    const joining = this.welcome ? this.join(true) : undefined;
+    void this.handshake(joining);
+    void joining?.then((presence) => presence && this.updatePresence(presence, false));
   }
 
   /** The relay would have said if a live machine had gone. */
@@ -162,14 +187,16 @@ export class MachineLink {
   }
 
   /** Only a sealed answer to `hello` makes a machine live: the relay's word is not enough. */
-  private async handshake(): Promise<void> {
+  private async handshake(joining?: Promise<Presence | null>): Promise<void> {
     this.handshakeJob.abort();
     this.handshakeJob = new AbortController();
     const { signal } = this.handshakeJob;
     this.isHandshaking = true;
     try {
+      const epoch = this.welcome?.epoch;
       this.welcome = await this.channel.call("hello", {}, { signal });
-      const presence = await this.join(true);
+      const isJoined = epoch === this.welcome.epoch && (await joining)?.online;
+      const presence = await (isJoined ? joining : this.join(true));
       if (signal.aborted || !presence?.online) return;
       this.seen = Date.now();
       this.setStatus("live");
@@ -210,9 +237,12 @@ export class MachineLink {
       this.requestedEpoch = epoch;
       void this.handshake();
     }
-    if (epoch !== this.welcome?.epoch) return undefined;
+    return epoch === this.welcome?.epoch ? this.unseal<T>(body, boundTo) : undefined;
+  }
+
+  private unseal<T>(body: string, boundTo: Uint8Array): T | undefined {
     try {
-      return unseal<T>(decode(this.welcome.content_key), body, boundTo);
+      return this.welcome ? unseal<T>(decode(this.welcome.content_key), body, boundTo) : undefined;
     } catch {
       return undefined;
     }

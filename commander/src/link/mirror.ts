@@ -55,6 +55,21 @@ export function withCard(mirror: Mirror, card: Card): Mirror {
   return { ...mirror, cards: { ...mirror.cards, [card.id]: completeCard(card) } };
 }
 
+/** Lists a card that came in a push. The index loses its revision, so the machine's own replaces it again. */
+export function withPushedCard(mirror: Mirror, card: Card): Mirror {
+  const { machine } = mirror;
+  if (!machine || card.id in mirror.cards || `card/${card.id}` in mirror.revs) return mirror;
+  const { "machine/machine": _, ...revs } = mirror.revs;
+  return {
+    ...withCard(mirror, card),
+    revs,
+    machine: { ...machine, cards: [...new Set([...machine.cards, card.id])] },
+  };
+}
+
+/** The states that the relay need not send again. */
+export const heldRevs = (mirror: Mirror): number[] => Object.values(compacted(mirror).revs);
+
 export function listedSessions({ machine, sessions }: Mirror): Session[] {
   return machine?.sessions.flatMap((id) => sessions[id] ?? []) ?? [];
 }

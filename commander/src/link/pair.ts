@@ -1,8 +1,9 @@
-// Runs the pairing exchange over a socket of its own.
+// Runs the pairing exchange over HTTP or a socket of its own.
 import { isTransient, PulseError } from "../protocol/errors";
 import { beginPairing, type Invitation, type Pairing } from "../protocol/pairing";
 import type { Answer } from "../protocol/types";
 import { answers, dial, pause, Refusal } from "./relay";
+import { post } from "./rest";
 
 const GIVE_UP_MS = 25_000;
 const ANSWER_MS = 8000;
@@ -23,6 +24,12 @@ async function whyNot(relay: string, wasReached: boolean): Promise<string> {
 export async function pair(relay: string, invitation: Invitation, deviceName: string): Promise<Pairing> {
   const { envelope, finish } = beginPairing(invitation, deviceName, location.origin);
   const { machine } = invitation;
+  // The connection that brought the page is still open. Whatever goes wrong on it, the socket tries again.
+  if (relay === location.origin) {
+    const url = new URL(`/api/pair?machine=${machine}`, relay);
+    const answer = await post<Answer>(url, envelope, AbortSignal.timeout(ANSWER_MS));
+    if (answer && "body" in answer) return finish(answer.body);
+  }
   const deadline = AbortSignal.timeout(GIVE_UP_MS);
 
   async function attempt(): Promise<Answer | null> {

@@ -4,6 +4,7 @@ import { toldApart } from "../model/machine-names";
 import type { MachineInfo } from "../protocol/defaults";
 import { type Invitation, type Pairing, relayOf } from "../protocol/pairing";
 import type { Card, Session } from "../protocol/wire";
+import { Conversations } from "./conversations";
 import { type CachedState, MachineLink, type Status } from "./machine";
 import { listedSessions, openCards } from "./mirror";
 import { Outbox, type OutboxEntry, type Outcomes } from "./outbox";
@@ -61,6 +62,7 @@ function isRevoked({ store }: MachineLink): Promise<boolean> {
 export class MachineRegistry {
   readonly store = createStore<{ machines: MachineView[] }>(() => ({ machines: [] }));
   readonly outbox: Outbox;
+  readonly conversations = new Conversations(openKeyValueStore("conversations"));
   private readonly links = new Map<string, MachineLink>();
   private readonly pairings = openKeyValueStore<Pairing>("pairings");
   private readonly cache = openKeyValueStore<CachedState>("memories");
@@ -113,6 +115,12 @@ export class MachineRegistry {
     clearTimeout(this.saving);
     this.saving = undefined;
     for (const [machine, link] of this.links) this.cache.put(machine, link.cachedState()).catch(console.warn);
+    const listed = this.store
+      .getState()
+      .machines.flatMap(({ link, sessions }) =>
+        sessions.map(({ id }) => ({ device: link.pairing.device, session: id })),
+      );
+    this.conversations.keepOnly(listed).catch(console.warn);
   }
 
   private async pairingsChanged(): Promise<void> {

@@ -59,7 +59,7 @@ export interface Host {
 export class Transport {
   /** When the relay last sent anything. Wall time, since a phone's timers stop while it sleeps. */
   heardAt = 0;
-  private readonly relay: string;
+  readonly relay: string;
   private readonly side = new SideSocket((signal) => this.dial(signal, false));
   private roundTripMs = 0;
   private socket: Socket | null = null;

@@ -6,7 +6,7 @@ import { openKeyValueStore } from "./storage";
 export const relayStorage = openKeyValueStore<string>("relay");
 
 /** Where the last tapped notification leads, until a page has gone there. */
-export const tapStorage = openKeyValueStore<{ href: string; at: number }>("tap");
+export const tapStorage = openKeyValueStore<{ href: string; at: number; push?: Push }>("tap");
 export const LAST_TAP = "last";
 
 /** How many things need the user on each machine, as last known to the page or the worker. */

@@ -2175,6 +2175,10 @@ export interface PushedCard {
    * The notification shows all of a call that is not destructive. Otherwise Approve must open the app.
    */
   approvable: boolean;
+  /**
+   * The whole `Card`, packed, under the content key. Null if the push has no room for it.
+   */
+  sealed: string | null;
 }
 /**
  * A session's events `first` to `last` as a JSON list, under the content key.
@@ -2243,6 +2247,12 @@ export interface Join {
    * Also send every state envelope that the relay holds.
    */
   state: boolean;
+  /**
+   * Except those with these `rev`s, which the device has already.
+   *
+   * @maxItems 10000
+   */
+  held: number[];
 }
 /**
  * A `PairRequest`, under a key derived from the link's secret. The answer's body is a `PairGrant`.

@@ -45,10 +45,11 @@ export async function show(push: Push): Promise<void> {
 }
 
 /** iOS opens the app at its start whatever address it is given (WebKit bug 259212), so the page looks the place up. */
-async function open({ machine, session, card }: Push): Promise<void> {
+async function open(push: Push): Promise<void> {
+  const { machine, session, card } = push;
   const place = card ? `c/${machine}/${card.id}/${session}` : session ? `s/${machine}/${session}` : "";
   const href = `#/${place}`;
-  await tapStorage.put(LAST_TAP, { href, at: Date.now() }).catch(console.warn);
+  await tapStorage.put(LAST_TAP, { href, at: Date.now(), push }).catch(console.warn);
   const [window] = await self.clients.matchAll({ type: "window", includeUncontrolled: true });
   window?.postMessage("tapped");
   await (window ? window.focus() : self.clients.openWindow(self.registration.scope + href)).catch(

@@ -46,6 +46,7 @@ async def test_a_signed_push_decrypts_to_the_card_and_a_nudge_holds_no_content(s
         hook = scratch.gate("touch secret-name")
         [push] = await until(lambda: service.pushes)
         card = await phone.card()
+        assert push["card"].pop("sealed")
         assert push["card"] == {"id": card["id"], "digest": card["digest"], "approvable": True}
         assert (push["body"], push["pending"], push["tag"]) == ("touch secret-name", 1, card["id"])
         assert await until(lambda: second.pushes) == [push]

@@ -9,9 +9,19 @@ function layoutTop(element: HTMLElement | null): number {
   return element ? element.offsetTop + layoutTop(element.offsetParent as HTMLElement | null) : 0;
 }
 
-/** False for a moment after the element appears, and after anything but the user's scrolling moves it. */
+let isFirstFrame = false;
+
+/** What `render` draws replaces nothing that a thumb could be aiming at. After a reload it does. */
+export function asFirstFrame(render: () => void): void {
+  const [navigation] = performance.getEntriesByType("navigation") as PerformanceNavigationTiming[];
+  isFirstFrame = navigation?.type === "navigate";
+  render();
+  isFirstFrame = false;
+}
+
+/** False for a moment after the element appears in an open page, and after anything but the user's scrolling moves it. */
 export function useLayoutStable(ref: RefObject<HTMLElement | null>): boolean {
-  const [stable, setStable] = useState(false);
+  const [stable, setStable] = useState(isFirstFrame);
 
   useLayoutEffect(() => {
     const element = ref.current;

@@ -89,9 +89,11 @@ export function HomePage({ machines, wide, wanted }: Props) {
 
   useEffect(() => {
     const machine = machines.find(({ id }) => id === wanted?.machine);
-    if (!wanted || machine?.status !== "live") return;
+    if (!wanted || !machine) return;
     if (isSearching) return setQuery("");
     const card = document.getElementById(`card-${wanted.id}`);
+    // Only a machine that is connected can say that the card has ended.
+    if (!card && machine.status !== "live") return;
     card?.scrollIntoView();
     card?.focus({ preventScroll: true });
     if (!card) void machine.link.reportOutcome(wanted.id);

@@ -128,6 +128,8 @@ export function Conversation({ feed, until, target, onLatest }: Props) {
       }}
     />
   );
+  const isBehind =
+    loaded && atEnd && machine.status !== "live" && (events.at(-1)?.seq ?? 0) < session.last_seq;
   const leaveHit = () => setOnHit(false);
 
   return (
@@ -176,6 +178,7 @@ export function Conversation({ feed, until, target, onLatest }: Props) {
             )}
           </Virtualizer>
           {(!loaded || error) && <Awaiting machine={machine} error={error} />}
+          {isBehind && <p className="earlier">Later events load when {machine.name} is connected</p>}
           {loaded && events.length === 0 && <Empty title="Nothing said yet" alive />}
           {until === null && !atEnd && (
             <button type="button" className="quiet" onClick={() => feed.loadNewer()}>
