@@ -16,7 +16,6 @@ from support.browser import (
     chromium,
     connection,
     conversation,
-    fully_loaded,
     open_session,
     paired_page,
     sessions,
@@ -24,7 +23,9 @@ from support.browser import (
 from support.hook_player import SocketHookPlayer, tool_call
 from support.laptop import Laptop
 from support.proxy import Proxy
+from support.push_service import ALLOWED, PushService
 from support.releases import WHEELS, install, run_from
+from support.tray import Tray
 
 ROUNDS = int(os.environ.get("LINK_ROUNDS", "5"))
 MOBILE = 1_600_000 / 8
@@ -53,13 +54,19 @@ class Side:
         if wheel:
             install(self.laptop.root / "site", wheel)
             run_from(self.laptop, self.laptop.root / "site")
-        await self.laptop.up("--public-url", self.proxy.url)
+        await self.laptop.up("--public-url", self.proxy.url, env=ALLOWED)
+        await self.laptop.pulse("away")
         self.agent = await SocketHookPlayer(self.laptop, "cards").prompt("Run the tests")
-        page = await paired_page(browser, self.laptop)
-        await fully_loaded(page)
+        page = await paired_page(browser, self.laptop, permissions=["notifications"])
+        self.tray = await Tray(page, await stack.enter_async_context(PushService())).connect()
+        await page.get_by_role("link", name="Settings").click()
+        switch = page.get_by_role("switch", name="Notifications", exact=True)
+        await switch.click()
+        await expect(switch).to_be_checked()
         self.phone = page.context
         await self.phone.add_init_script(WATCH)
-        await page.close()
+        # The tray works through this page, which must not run the app.
+        await page.goto(f"{self.proxy.url}/health")
         return self
 
     def shape(self, round_trip=0.0, bytes_per_second=math.inf):
@@ -77,8 +84,12 @@ class Side:
         await page.wait_for_function("() => performance.now() > 3000")
         return page
 
-    async def until_answerable(self, context, url, round_trip):
-        asked = await self.agent.ask("Bash", command=f"npm test -- --seed {random.getrandbits(16)}")
+    async def until_answerable(self, context, url, round_trip, is_tapped=False):
+        command = f"npm test -- --seed {random.getrandbits(32)}"
+        asked = await self.agent.ask("Bash", command=command)
+        if is_tapped:
+            await self.tray.deliver(command)
+            await self.tray.tap(command)
         page = await context.new_page()
         self.proxy.reset()
         self.shape(round_trip, MOBILE)
@@ -96,6 +107,9 @@ class Side:
 
     async def cached_app(self, round_trip):
         return await self.until_answerable(self.phone, self.proxy.url, round_trip)
+
+    async def notification(self, round_trip):
+        return await self.until_answerable(self.phone, self.proxy.url, round_trip, is_tapped=True)
 
     async def first_visit(self, round_trip):
         async with await self.browser.new_context(**PHONE) as context:
@@ -135,6 +149,22 @@ class Side:
         await page.close()
         return {"kB": kilobytes}
 
+    async def busy_session(self, round_trip):
+        """At 50 kB/s, with 200 events that hold 400 kB."""
+        name = f"busy{random.getrandbits(32)}"
+        agent = await SocketHookPlayer(self.laptop, name).prompt(name)
+        for number in range(100):
+            call = tool_call("Bash", command=f"make part{number}")
+            await agent.fire("PreToolUse", **call)
+            await agent.fire("PostToolUse", **call, tool_response="".join(printed() for _ in range(13)))
+        await agent.say("All made.")
+        page, sockets = await self.connected_page(), []
+        page.on("websocket", lambda socket: sockets.append(socket))
+        self.shape(round_trip, 50_000)
+        milliseconds = await sessions(page).filter(has_text=name).evaluate(OPEN, "All made.")
+        await page.close()
+        return {"s": milliseconds / 1000, "connections": 1 + len(sockets)}
+
     async def idle(self, round_trip):
         """Over a minute, once connected."""
         self.shape(round_trip, MOBILE)
@@ -161,6 +191,7 @@ async def main() -> None:
         for title, measure, round_trip in (
             ("Cached app until a new card can be answered", Side.cached_app, 0.15),
             ("Cached app until a new card can be answered", Side.cached_app, 0.6),
+            ("From a notification", Side.notification, 0.6),
             ("First visit until a card can be answered", Side.first_visit, 0.6),
             ("Opening a conversation of 500 events", Side.conversation, 0.15),
         ):
@@ -169,6 +200,7 @@ async def main() -> None:
             report(f"{title} ({round_trip * 1000:.0f} ms)", *zip(*rounds, strict=True))
         for title, measure, round_trip in (
             (f"Watching a turn of {CALLS} calls", Side.turn, 0.15),
+            ("Opening a busy session at 50 kB/s", Side.busy_session, 0.15),
             ("An idle page for a minute", Side.idle, 0.15),
             ("An idle page for a minute", Side.idle, 3),
         ):

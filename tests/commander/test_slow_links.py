@@ -55,7 +55,7 @@ async def stored(page, count):
     await until(is_so)
 
 
-async def test_a_first_visit_shows_a_card_without_a_socket(browser, laptop, agent):
+async def test_a_first_visit_shows_a_card_without_a_socket(browser, laptop, phone, agent):
     await agent.ask("Bash", command="npm test")
     async with await browser.new_context(**PHONE) as context:
         page = await context.new_page()

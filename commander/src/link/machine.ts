@@ -161,7 +161,7 @@ export class MachineLink {
     const { relay } = this.transport;
     if (relay !== location.origin) return;
     const greeting = await postHello(relay, this.pairing, heldRevs(this.store.getState().mirror));
-    if (!greeting || this.store.getState().status !== "connecting") return;
+    if (!greeting || this.store.getState().status === "revoked") return;
     if (greeting.welcome.epoch >= (this.welcome?.epoch ?? 0)) this.welcome = greeting.welcome;
     this.channel.skew = greeting.skew;
     this.receiveStates(greeting.states);
