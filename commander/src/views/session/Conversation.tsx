@@ -105,7 +105,7 @@ export function Conversation({ feed, until, target, onLatest }: Props) {
     if (until === null && !atEnd && scrollHeight - clientHeight - scrollTop < NEAR_END_PX) {
       pin(false);
       void feed.loadNewer();
-    } else if (scrollTop < NEAR_END_PX && (isShort || !pinned)) {
+    } else if (scrollTop < NEAR_END_PX && (scrollHeight <= clientHeight || !pinned)) {
       void feed.loadOlder();
     }
   }

@@ -9,6 +9,7 @@ import { ListControls } from "../home/ListControls";
 import { SessionList } from "../home/SessionList";
 import { useMachines, useMedia } from "../hooks/state";
 import { PairPage } from "../pairing/PairPage";
+import { Markdown } from "../text/Prose";
 import { Boundary } from "./Boundary";
 import { Empty, Loading } from "./Empty";
 import { Header } from "./Header";
@@ -22,7 +23,7 @@ const NewTaskPage = preloadable(() => import("../home/NewTaskPage"));
 const SettingsPage = preloadable(() => import("../settings/SettingsPage"));
 
 export function preloadPages(): void {
-  void Promise.allSettled([SessionPage, NewTaskPage, SettingsPage].map((page) => page.preload()));
+  void Promise.allSettled([SessionPage, Markdown, NewTaskPage, SettingsPage].map((part) => part.preload()));
 }
 
 const reload = () => location.reload();

@@ -1,7 +1,8 @@
-import { lazy, memo, type ReactNode } from "react";
+import { memo, type ReactNode } from "react";
 import { Boundary } from "../shell/Boundary";
+import { preloadable } from "../shell/preloadable";
 
-const Markdown = lazy(() => import("./Markdown"));
+export const Markdown = preloadable(() => import("./Markdown"));
 
 /** Parsing more than this would stall a phone. */
 const MAX_CHARACTERS = 60_000;
