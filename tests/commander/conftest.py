@@ -12,6 +12,12 @@ from support.phone import unpack
 from support.proxy import Proxy
 from support.push_service import PushService
 
+# As with a relay that lacks the route, all state then comes over the socket.
+WITHOUT_HTTP_HELLO = """{
+    const { fetch } = window;
+    window.fetch = (url, ...more) => fetch(String(url).replace("/api/hello", "/api/none"), ...more);
+}"""
+
 
 @pytest.fixture
 async def new_phone(browser):
@@ -98,6 +104,7 @@ def edit_states(page, phone):
         # An accessibility audit would misjudge the contrast of text that is still fading in.
         await page.emulate_media(reduced_motion="reduce")
         await page.route_web_socket("**/socket.io/**", connect)
+        await page.add_init_script(WITHOUT_HTTP_HELLO)
         # The page ignores a state that it has already, so it starts again with none.
         url = page.url
         await page.goto(f"{url.partition('#')[0]}health")

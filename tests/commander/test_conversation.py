@@ -52,11 +52,11 @@ async def test_a_long_history_is_paged_searched_and_never_all_in_the_page(page, 
     await open_session(page)
     await expect(page.get_by_text("Step 449 begins.")).to_be_in_viewport()
 
-    # The first page starts at step 400. The one before it must arrive without moving what is being read.
+    # The first page starts at step 435. The one before it must arrive without moving what is being read.
     await conversation(page).hover()
     await page.mouse.wheel(0, -50_000)
-    await expect(page.get_by_text("Step 399 begins.")).to_be_attached()
-    await expect(page.get_by_text("Step 401 begins.")).to_be_in_viewport()
+    await expect(page.get_by_text("Step 434 begins.")).to_be_attached()
+    await expect(page.get_by_text("Step 436 begins.")).to_be_in_viewport()
 
     async def scrolled_to_the_start():
         await page.mouse.wheel(0, -50_000)

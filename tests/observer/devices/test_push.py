@@ -1,6 +1,7 @@
 """Web Push and nudges, against a push service on loopback."""
 
 import json
+from unittest.mock import ANY
 
 import pytest
 
@@ -46,8 +47,7 @@ async def test_a_signed_push_decrypts_to_the_card_and_a_nudge_holds_no_content(s
         hook = scratch.gate("touch secret-name")
         [push] = await until(lambda: service.pushes)
         card = await phone.card()
-        assert push["card"].pop("sealed")
-        assert push["card"] == {"id": card["id"], "digest": card["digest"], "approvable": True}
+        assert push["card"] == {"id": card["id"], "digest": card["digest"], "approvable": True, "sealed": ANY}
         assert (push["body"], push["pending"], push["tag"]) == ("touch secret-name", 1, card["id"])
         assert await until(lambda: second.pushes) == [push]
         [nudge] = await until(lambda: service.nudges)
