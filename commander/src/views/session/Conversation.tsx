@@ -178,7 +178,7 @@ export function Conversation({ feed, until, target, onLatest }: Props) {
             )}
           </Virtualizer>
           {(!loaded || error) && <Awaiting machine={machine} error={error} />}
-          {isBehind && <p className="earlier">Later events load when {machine.name} is connected</p>}
+          {isBehind && <p className="earlier">Later events load when {machine.name} reconnects</p>}
           {loaded && events.length === 0 && <Empty title="Nothing said yet" alive />}
           {until === null && !atEnd && (
             <button type="button" className="quiet" onClick={() => feed.loadNewer()}>
