@@ -65,9 +65,13 @@ class Side:
         await expect(switch).to_be_checked()
         self.phone = page.context
         await self.phone.add_init_script(WATCH)
-        # The tray works through this page, which must not run the app.
-        await page.goto(f"{self.proxy.url}/health")
+        self.tray_page = page
+        await self.leave_app()
         return self
+
+    async def leave_app(self):
+        """The tray works through a page, in which a running app would see cards and hold back their pushes."""
+        await self.tray_page.goto(f"{self.proxy.url}/health")
 
     def shape(self, round_trip=0.0, bytes_per_second=math.inf):
         self.proxy.round_trip, self.proxy.bytes_per_second = round_trip, bytes_per_second
@@ -90,6 +94,7 @@ class Side:
         if is_tapped:
             await self.tray.deliver(command)
             await self.tray.tap(command)
+            await self.leave_app()
         page = await context.new_page()
         self.proxy.reset()
         self.shape(round_trip, MOBILE)
