@@ -151,6 +151,10 @@ async def test_fifty_passed_calls_stay_one_row_each_and_can_be_undone(page, scra
     await expect(sheet(page)).to_have_count(0)
     await expect(row).to_contain_text("Turn 1 was undone")
     assert len(list((scratch.project / "src").iterdir())) == 50
+    # The list takes no taps while it scrolls, and learns of a scroll a frame late.
+    await button(page, "Redo").scroll_into_view_if_needed()
+    await page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    await expect(conversation(page)).to_contain_text("Undone by")
     await button(page, "Redo").click()
     await button(page, "Redo 50 files").click()
     await confirmed(page, "Redone")
