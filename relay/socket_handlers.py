@@ -29,7 +29,7 @@ from relay.protocol.envelopes import (
     StateEnvelope,
 )
 from relay.protocol.errors import PulseError
-from relay.registry import Batch, MachineStatus, Registry, StoredState, after_cursor
+from relay.registry import Batch, MachineStatus, Registry, StoredState, after_cursor, without_held
 from relay.transport import packets
 from relay.transport.routing import Routing
 from relay.transport.websocket import ENVIRON_KEY, PeerSocket
@@ -157,8 +157,10 @@ class SocketHandlers:
             auth.check_proof(peer, challenge)
         await self._commands.status(peer.machine, connection.device)
         self._connections.add(connection)
-        if connection.device:
-            await self._sio.enter_room(sid, peer.machine)
+        if isinstance(peer, DeviceAuth):
+            socket.wants_packed = peer.packed
+            if peer.listens:
+                await self._sio.enter_room(sid, peer.machine)
             await self._routing.follow(peer.machine)
             # A revocation may have been announced before this relay listened for it.
             await self._commands.status(peer.machine, connection.device)
@@ -247,7 +249,7 @@ class SocketHandlers:
             + sum(each.weight for batches, _ in replays.values() for each in batches)
             + sum(each.weight for each in held) // limits.UNSENT_DISCOUNT
         )
-        await self._send_states(states, sid, local=True)
+        await self._send_states(without_held(states, join.held), sid, local=True)
         for session, (batches, gap) in replays.items():
             await self._send_batches(batches, sid, local=True)
             await self._sio.emit(

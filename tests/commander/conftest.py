@@ -8,8 +8,15 @@ from relay.protocol import crypto
 from relay.protocol.envelopes import StateEnvelope
 from support.browser import connection, paired_page
 from support.hook_player import HookPlayer
+from support.phone import unpack
 from support.proxy import Proxy
 from support.push_service import PushService
+
+# As with a relay that lacks the route, all state then comes over the socket.
+WITHOUT_HTTP_HELLO = """{
+    const { fetch } = window;
+    window.fetch = (url, ...more) => fetch(String(url).replace("/api/hello", "/api/none"), ...more);
+}"""
 
 
 @pytest.fixture
@@ -69,7 +76,7 @@ def edit_states(page, phone):
     def reseal(sealed, edit):
         envelope = StateEnvelope(**sealed)
         key, bound_to = phone.keys[envelope.epoch], envelope.bound_to(phone.machine)
-        if state := json.loads(crypto.unseal(key, envelope.body, bound_to)):
+        if state := json.loads(unpack(crypto.unseal(key, envelope.body, bound_to))):
             edit(envelope.kind, state)
         return {**sealed, "body": crypto.seal(key, json.dumps(state).encode(), bound_to)}
 
@@ -97,6 +104,7 @@ def edit_states(page, phone):
         # An accessibility audit would misjudge the contrast of text that is still fading in.
         await page.emulate_media(reduced_motion="reduce")
         await page.route_web_socket("**/socket.io/**", connect)
+        await page.add_init_script(WITHOUT_HTTP_HELLO)
         # The page ignores a state that it has already, so it starts again with none.
         url = page.url
         await page.goto(f"{url.partition('#')[0]}health")

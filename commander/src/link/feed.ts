@@ -5,6 +5,8 @@ import type { Args, JournalEvent } from "../protocol/types";
 import type { Subscriber } from "./machine";
 
 export const PAGE = 200;
+/** Enough to fill a screen. */
+const FIRST_PAGE = 60;
 export const WINDOW = 1200;
 
 export interface FeedState {
@@ -72,9 +74,20 @@ export class Feed implements Subscriber {
     else void this.showLatest();
   }
 
+  /** Starts from what this device has stored, if anything, and fetches only what came after. */
+  async open(stored: JournalEvent[]): Promise<void> {
+    // The reader may have gone somewhere while the store was read.
+    if (this.job || this.store.getState().loaded) return;
+    if (stored.length > 0) this.replace(stored, true);
+    const missed = this.journal.lastSeq() - this.last;
+    if (stored.length === 0 || missed < 0 || missed > FIRST_PAGE) return this.showLatest();
+    this.journal.resume();
+    if (missed > 0) this.catchUp();
+  }
+
   showLatest(): Promise<void> {
     return this.run(async (signal) => {
-      this.replace(await this.page({}, signal), true);
+      this.replace(await this.page({ limit: FIRST_PAGE }, signal), true);
       this.journal.resume();
     });
   }
@@ -122,7 +135,7 @@ export class Feed implements Subscriber {
   }
 
   private async page(
-    range: { after?: number; before?: number },
+    range: { after?: number; before?: number; limit?: number },
     signal: AbortSignal,
   ): Promise<JournalEvent[]> {
     const events = await this.journal.page({ session: this.session, limit: PAGE, ...range }, signal);
