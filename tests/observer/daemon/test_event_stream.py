@@ -14,7 +14,10 @@ from observer.daemon import event_stream
 async def http(observer, tmp_path_factory, monkeypatch):
     # The test may itself run under an agent.
     monkeypatch.setattr(observer.app.api, "_refuse_agents", lambda _: observer.settle())
-    server, path = web.AppRunner(observer.app.api.app, shutdown_timeout=0), tmp_path_factory.mktemp("s") / "s"
+    server, path = (
+        web.AppRunner(observer.app.api.app, handler_cancellation=True),
+        tmp_path_factory.mktemp("s") / "s",
+    )
     await server.setup()
     await web.UnixSite(server, str(path)).start()
     async with aiohttp.ClientSession("http://pulse", connector=aiohttp.UnixConnector(str(path))) as client:

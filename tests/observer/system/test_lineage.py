@@ -18,6 +18,7 @@ from support.desk import Terminal
 from support.laptop import is_gone
 from support.mac import Mac
 from support.model import bash, say
+from support.story import replies
 from support.waiting import until
 
 # Runs each line as an agent runs a command: in a shell with a process session of its own.
@@ -109,9 +110,9 @@ async def test_a_stop_ends_a_loop_that_shows_no_environment(laptop, model, where
         model.script(name, bash(f"sleep 1; {loop}"), say(f"Started {name}."))
 
     async def loop_of(name):
-        await until(lambda: f"Started {name}." in str([laptop.events(s["id"]) for s in laptop.sessions()]))
-        [loop] = await until(lambda: laptop.processes(f"done {name}"))
-        return loop
+        await until(lambda: f"Started {name}." in str([replies(laptop, s["id"]) for s in laptop.sessions()]))
+        # For a moment after a fork, its child has the same command line.
+        return min(await until(lambda: laptop.processes(f"done {name}")), key=lambda each: each.create_time())
 
     script("mine"), script("theirs")
     await laptop.pulse("gate", "off")

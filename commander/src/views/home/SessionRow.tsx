@@ -2,7 +2,7 @@ import { Archive, ArchiveRestore, GitBranch } from "lucide-react";
 import { memo, type ReactNode } from "react";
 import { sessionHref } from "../../device/route";
 import type { MachineLink } from "../../link/machine";
-import { isAtWork } from "../../model/attention";
+import { isAtWork, isScript } from "../../model/attention";
 import { ago, cost, titleOf } from "../../model/format";
 import type { SectionKind } from "../../model/overview";
 import { plainWords } from "../../model/plain";
@@ -127,7 +127,7 @@ export const SessionRow = memo(function SessionRow(props: Props) {
               isLive={isLive}
               showsEnding={kind === "review" || kind === "failed"}
             />
-            <span>{cost(session.usage)}</span>
+            {!isScript(session) && <span>{cost(session.usage)}</span>}
             <ContextUse usage={session.usage} />
           </span>
         </a>
