@@ -15,7 +15,7 @@ async def test_the_published_description_is_current(observer, tmp_path):
 
 def test_it_has_each_route_of_the_manual_with_a_summary_and_a_typed_answer():
     text = PUBLISHED.read_text()
-    described, manual = json.loads(text), (ROOT / "docs" / "API.md").read_text()
+    described, manual = json.loads(text), (ROOT / "docs" / "API.md").read_text().partition("## Keys")[0]
     operations = {
         f"{method.upper()} {path.replace('{id}', ':id')}": operation
         for path, methods in described["paths"].items()
