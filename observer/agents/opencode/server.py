@@ -23,6 +23,9 @@ from observer.model.tool_names import BRIDGE_NAMES
 from observer.system.text import one_line
 from relay.protocol.errors import PulseError
 
+# Of two that start at once on a new or outdated database, both migrate it and one exits. So it gets another try.
+START_PAUSES = (0, 1)
+
 T = TypeVar("T")
 
 TESTED = (2, 2)
@@ -136,15 +139,17 @@ async def start(driver: Driver) -> Server:
         # A folder's plugins and MCP servers run past the gate, and the asker may have written them.
         env["OPENCODE_DISABLE_PROJECT_CONFIG"] = "1"
     arguments = ("serve", "--stdio", "--hostname", "127.0.0.1", "--port", "0")
-    output, _ = await driver.stack.enter_async_context(child.spawn(driver.config, *arguments, env=env))
-    try:
-        line = await asyncio.wait_for(output.readline(), REQUEST_SECONDS)
-    except TimeoutError:
-        raise PulseError("failed", f"OpenCode did not start in {REQUEST_SECONDS} seconds.") from None
-    if not line:
-        raise AgentExited("OpenCode")
-    driver.start_task(_discard(output))
-    return Server(driver.stack, parse(str, decode(line).get("url"), "address"), password, None)
+    for pause in START_PAUSES:
+        await asyncio.sleep(pause)
+        output, _ = await driver.stack.enter_async_context(child.spawn(driver.config, *arguments, env=env))
+        try:
+            line = await asyncio.wait_for(output.readline(), REQUEST_SECONDS)
+        except TimeoutError:
+            raise PulseError("failed", f"OpenCode did not start in {REQUEST_SECONDS} seconds.") from None
+        if line:
+            driver.start_task(_discard(output))
+            return Server(driver.stack, parse(str, decode(line).get("url"), "address"), password, None)
+    raise AgentExited("OpenCode")
 
 
 async def _discard(output: asyncio.StreamReader) -> None:

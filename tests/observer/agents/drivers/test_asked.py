@@ -111,7 +111,8 @@ async def test_mail_can_be_answered_and_a_stop_of_everything_spares_the_idle_bri
         laptop.client.command("start", agent=agent, cwd=str(laptop.project), text="hi")["session"]
         for _ in "ab"
     ]
-    await laptop.session_in("idle", second)
+    for session in (first, second):
+        await laptop.session_in("idle", session)
     model.script("write", bridge(agent, "send_mail", session=second, text="Ping"))
     model.script("> Ping", bridge(agent, "send_mail", session=first[:8], text="Pong"))
     model.script("> Pong", say("Got it."))

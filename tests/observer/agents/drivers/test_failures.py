@@ -30,6 +30,13 @@ async def test_an_untested_version_that_works_gets_a_warning(laptop, model, phon
     assert f"this is {version}. It passed Pulse's checks" in notice["text"]
 
 
+async def test_an_opencode_that_loses_the_race_for_its_database_is_started_again(laptop, phone):
+    real, lost = (laptop.bin / "opencode").readlink(), laptop.root / "lost"
+    replace_program(laptop, "opencode", f'[ "$1" = serve ] && mkdir {lost} && exit 1; exec {real} "$@"')
+    await start(phone, laptop, "opencode", "hi")
+    assert (await turns_ended(laptop, 1), lost.exists()) == (["done"], True)
+
+
 async def test_each_failure_is_named_and_disturbs_no_other_session(laptop, model, phone):
     model.script("make it", bash("touch made"))
     healthy = await start(phone, laptop, "codex", "make it", gate="all")
