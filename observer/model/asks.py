@@ -22,7 +22,8 @@ Outcome = Literal["answered", "failed", "stopped"]
 
 
 class AskRequest(BaseModel):
-    agent: str = Field(pattern=r"^[\w.-]{1,100}$")
+    # A counted `\w` would cost megabytes, since the regex engine spells out all of Unicode for each repeat.
+    agent: str = Field(max_length=100, pattern=r"^[A-Za-z0-9_.-]+$")
     prompt: str = Field(max_length=MAX_PROMPT, pattern=r"\S")
     wait: bool = True
     write: bool = False
