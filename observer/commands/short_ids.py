@@ -13,8 +13,9 @@ def expand(store: Store, field: str, given: str) -> str:
     if not given or not given.isascii():
         return given
     if field == "session":
-        listed, saved = [each.id for each in store.listed()], store.history.ids("sessions", given)
-        return given if given in saved else only_match(given, listed) or only_match(given, saved) or given
+        if given in (saved := store.history.ids("sessions", given)):
+            return given
+        return only_match(given, [each.id for each in store.listed()]) or only_match(given, saved) or given
     if field == "card" and len(given) >= SHORTEST_CARD:
         unsaved = (card for each in store.loaded() for card in each.approvals)
         return only_match(given, {*unsaved, *store.history.ids("cards", given)}) or given

@@ -4,10 +4,9 @@ from typing import Any
 
 from observer.install import hooks
 from observer.install.settings_file import SettingsFile
+from observer.model.tool_names import BRIDGE_NAMES
 from observer.system.paths import PACKAGE, Paths
 
-# The second is for a user who already has a server called `pulse`.
-_NAMES = ("pulse", "pulse-remote")
 _MODULE = "mcp_bridge.front"
 # While Pulse is off, or after it has been deleted, the shell plays a server with no tools, so that Claude Code
 # reports no failure.
@@ -31,7 +30,9 @@ def _entry(paths: Paths) -> dict[str, Any]:
 def _ours(file: SettingsFile) -> dict[str, Any]:
     servers = file.value.get("mcpServers", {})
     file.expect(servers, dict, "mcpServers")
-    return {name: server for name, server in servers.items() if name in _NAMES and _MODULE in str(server)}
+    return {
+        name: server for name, server in servers.items() if name in BRIDGE_NAMES and _MODULE in str(server)
+    }
 
 
 def is_current(file: SettingsFile, paths: Paths) -> bool:
@@ -50,7 +51,7 @@ def install(file: SettingsFile, paths: Paths) -> None:
     remove(file)
     if "mcpServers" not in file.value:
         file.add((), "mcpServers", {})
-    free = [name for name in _NAMES if name not in file.value["mcpServers"]]
+    free = [name for name in BRIDGE_NAMES if name not in file.value["mcpServers"]]
     if not free:
-        file.refuse(f"other MCP servers are called {' and '.join(_NAMES)}; rename one")
+        file.refuse(f"other MCP servers are called {' and '.join(BRIDGE_NAMES)}; rename one")
     file.add(("mcpServers",), free[0], _entry(paths))

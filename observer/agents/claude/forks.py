@@ -28,7 +28,7 @@ def fork(store: Store, session: Session, parent: Session, at: str | None) -> Non
     state, theirs = session.adapter_state(ClaudeState), parent.adapter_state(ClaudeState)
     state.fork = Fork(source=conversation_of(parent), transcript=theirs.transcript, at=at)
     state.awaits_copy, state.live.picked_model = True, theirs.live.picked_model
-    session.private.spent_before = parent.private.spent_before + parent.view.usage.cost_usd
+    session.private.spent_before = parent.spent_usd
     Meter(store, session).fork_from(parent)
 
 

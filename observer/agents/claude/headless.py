@@ -117,9 +117,7 @@ class ClaudeCodec(Codec[Message]):
             ]
             for event in (*GATE_EVENTS, *_REPORTS)
         }
-        flags = command_line.flags_for(
-            self._session.view.config, self._session.private.spent_before + self._session.view.usage.cost_usd
-        )
+        flags = command_line.flags_for(self._session.view.config, self._session.spent_usd)
         return [*argv, *command_line.STREAMING.split(), *flags], [
             control("initialize", hooks=hooks),
             control("get_settings"),

@@ -306,8 +306,7 @@ def _keep_limits(session: Session, parent: Session, same_process: bool) -> None:
     config.deny_tools = list(dict.fromkeys(config.deny_tools + theirs.deny_tools))[:100]
     if theirs.max_budget_usd is not None:
         config.max_budget_usd = min(theirs.max_budget_usd, config.max_budget_usd or theirs.max_budget_usd)
-        spent = parent.private.spent_before + parent.view.usage.cost_usd
-        session.private.spent_before = max(session.private.spent_before, spent)
+        session.private.spent_before = max(session.private.spent_before, parent.spent_usd)
     if config != before:
         session.notice(f"This session keeps the gate, blocked tools and budget of session {parent.id[:8]}.")
     if parent.lifecycle.is_stopped:
