@@ -10,6 +10,7 @@ USUAL = (
     "history",
     "checkpoints",
     "look",
+    "features",
     "workers",
     "commander",
     "link",
