@@ -16,10 +16,11 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from observer.agents.adapter import failure_text
 from observer.agents.claude.controller import HeldReply
 from observer.agents.claude.mail import Caller
-from observer.agents.claude.payloads import MAX_PAYLOAD, Hook, Output
+from observer.agents.claude.payloads import MAX_PAYLOAD, Hook, printed
 from observer.agents.registry import Agents
 from observer.commands import short_ids
 from observer.commands.dispatch import Dispatcher, Sender
+from observer.daemon.hook_spool import HookSpool
 from observer.journal.store import Store
 from observer.model.approval import COMMAND_LINE
 from observer.model.session import Session
@@ -142,12 +143,14 @@ class Api:
         store: Store,
         agents: Agents,
         dispatcher: Dispatcher,
+        spool: HookSpool,
         routes: list[Route],
         is_on: Callable[[], bool],
     ) -> None:
         self._store = store
         self._agents = agents
         self._dispatcher = dispatcher
+        self._spool = spool
         self._is_on = is_on
         self.routes = routes
         self.app = web.Application(middlewares=[_errors_as_json], client_max_size=MAX_PAYLOAD)
@@ -173,7 +176,7 @@ class Api:
         if not isinstance(body, dict):
             raise PulseError("invalid", "The body must be a JSON object")
         request = Request(body, http.match_info.get("id", ""), _caller_pid(http), http)
-        await self._agents.claude.hooks.take_spools()
+        await self._spool.take_all()
         await self._agents.checkpoints.await_endings(ENDING_SECONDS)
         if not route.agents_may_call:
             await self._refuse_agents(request.pid)
@@ -198,7 +201,7 @@ class Api:
         """A reply ends in a newline. Before it, a held call gets a space every so often."""
         headers, raw, pid = request.headers, await request.read(), _caller_pid(request)
         if not self._is_on():
-            return web.Response(body=_printed({}))
+            return web.Response(body=printed({}))
         named, waiter, hooks = (
             headers.get("Pulse-Agent-Pid", ""),
             "Pulse-Wait" in headers,
@@ -210,26 +213,19 @@ class Api:
         )
         if "Pulse-Codex" in headers:
             reply = await self._agents.codex.take_hook(f"hook:{key}", raw)
-            return (
-                await _hold(request, reply, HEARTBEAT_SECONDS) if reply else web.Response(body=_printed({}))
-            )
+            return await _hold(request, reply, HEARTBEAT_SECONDS) if reply else web.Response(body=printed({}))
         parsing = asyncio.to_thread(lambda: (Hook.parse(raw), ProcessId.of(pid)))
-        (hook, process), _ = await asyncio.gather(parsing, hooks.take_spool(agent_pid))
+        (hook, process), _ = await asyncio.gather(parsing, self._spool.take(agent_pid))
         caller = Caller(key, process, agent_pid, headers.get("Pulse-Attended") == "1")
-        output = await hooks.take(hook, caller, waiter=waiter)
+        output = await (self._spool.reply_to(key) or hooks.take(hook, caller, waiter=waiter))
         if not isinstance(output, dict):
             return await _hold(request, output, None if waiter else HEARTBEAT_SECONDS)
         carries_mail = "additionalContext" in output.get("hookSpecificOutput", {})
         return web.Response(
-            body=_printed(output),
+            body=printed(output),
             content_type="application/json",
             headers={"Pulse-Mail": "1"} if carries_mail else {},
         )
-
-
-def _printed(output: Output) -> bytes:
-    """A call that is not held gets no output at all, and a waiter gets a JSON string."""
-    return json.dumps(output.get("wake", output)).encode() + b"\n" if output else b"\n"
 
 
 async def _hold(request: web.Request, reply: HeldReply, heartbeat: float | None) -> web.StreamResponse:
@@ -243,7 +239,7 @@ async def _hold(request: web.Request, reply: HeldReply, heartbeat: float | None)
             while not output.done():
                 await response.write(b" ")
                 await asyncio.wait([output], timeout=heartbeat)
-            await response.write(_printed(output.result()))
+            await response.write(printed(output.result()))
         return response
     finally:
         output.cancel()

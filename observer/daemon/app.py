@@ -44,7 +44,7 @@ from observer.commands.recent_diffs import RecentDiffs
 from observer.commands.sessions import SessionCommands
 from observer.commands.terminals import TerminalCommands
 from observer.commands.undo import UndoCommands
-from observer.daemon import openapi
+from observer.daemon import hook_spool, openapi
 from observer.daemon.api import Api, Request, Route, WithEnvironment
 from observer.daemon.ask_api import AskApi
 from observer.daemon.bridge_api import BridgeApi
@@ -52,6 +52,7 @@ from observer.daemon.command_watch import CommandWatch
 from observer.daemon.desk_api import DeskApi
 from observer.daemon.device_api import DeviceApi
 from observer.daemon.event_stream import EventStreams
+from observer.daemon.hook_spool import HookSpool
 from observer.daemon.hook_state_files import HookStateFiles, begin_journal
 from observer.daemon.keep_awake import KeepAwake
 from observer.daemon.machine import MachineStatus
@@ -170,9 +171,10 @@ class Observer:
         self.relay = RelayClient(launch, keyring, self.dispatcher, outbox)
         self.relay.on_lost, keeper.on_back = keeper.check_now, self.relay.retry_now
 
+        self.spool = HookSpool(paths.spool, agents.claude.hooks, tasks, lambda: self.is_on)
         every_tick: tuple[Callable[[], object], ...] = (
             store.retry,
-            agents.claude.hooks.poll_spools,
+            self.spool.poll,
             stop.review,
             checkpoints.review,
             groups.enforce_budgets,
@@ -194,6 +196,7 @@ class Observer:
             store,
             agents,
             self.dispatcher,
+            self.spool,
             [
                 Route("POST", "/api/up", self._up, is_public=False),
                 Route("POST", "/api/down", self._down, is_public=False),
@@ -310,6 +313,7 @@ async def _serve(paths: Paths) -> None:
         (paths.state / stamp).unlink(missing_ok=True)
     for number in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(number, observer.done.set)
+    asyncio.get_running_loop().add_signal_handler(hook_spool.SIGNAL, observer.spool.start_taking)
     for work in (observer.scheduler.run(), observer.relay.run()):
         # Without either the observer would be half alive. The next hook starts a whole one.
         observer.tasks.start(work).add_done_callback(lambda _: observer.done.set())

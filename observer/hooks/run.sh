@@ -26,6 +26,36 @@ may_be_foreign() {
   return 1
 }
 
+wake_observer() {
+  read -r observer <"$state/observer.pid"
+  kill -s URG "$observer"
+} 2>/dev/null
+
+# The observer signals when it has written to descriptor 4, or when it holds the call. Only a whole answer ends in a newline.
+await_answer() {
+  command -p sleep 1 >/dev/null &
+  trap 'kill $!' URG
+  if wake_observer; then wait $!; else kill $!; fi
+  trap - URG
+  IFS= read -r answer <&4
+} 2>/dev/null
+
+# Most calls are answered at once, through the spool, and start no Python. For the rest the handler asks again.
+if [ "$event" = PreToolUse ] && [ "$CLAUDE_PID" = "$PPID" ] && [ -x "$python" ] && [ -e "$handler" ]; then
+  payload=$(command -p cat) spooled=$state/spool/$PPID.$$.0
+  [ "$CLAUDE_CODE_SESSION_ATTENDED" != 1 ] || spooled=${spooled%0}1
+  {
+    if printf %s "$payload" >&3; then
+      await_answer && printf %s "$answer" && exit 0
+      handle 2>&5
+      exit 2
+    fi
+  } 5>&2 2>/dev/null 3>"$spooled" <"$spooled" 4>"$spooled.answer" 4<"$spooled.answer"
+  # The disk is full or read-only.
+  printf %s "$payload" | { handle; exit 2; }
+  exit
+fi
+
 # The two frequent hooks that only report leave their payload for the observer, and start no Python.
 if [ "$event" = MessageDisplay ] || { [ "$event" = PostToolUse ] && [ ! -e "$state/mail" ]; }; then
   spooled=$state/spool/${CLAUDE_PID##*[!0-9]*}.$$
@@ -37,6 +67,8 @@ if [ "$event" = MessageDisplay ] || { [ "$event" = PostToolUse ] && [ ! -e "$sta
   else
     printf %s "$payload" | handle
   fi
+  # A reply's lines can wait for the next poll. A result that waited would delay the next call.
+  [ "$event" = MessageDisplay ] || wake_observer
   exit 0
 fi
 

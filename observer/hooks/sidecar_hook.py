@@ -6,6 +6,7 @@ imports only what is built in and leaves all that is rare to recovery.py.
 """
 
 import _socket
+import _stat
 import posix
 import sys
 
@@ -57,7 +58,10 @@ def main() -> None:
     payload = sys.stdin.buffer.read()
     if is_from_another_program(payload):
         return
-    key = posix.urandom(12).hex().encode()
+    key, given = posix.urandom(12).hex().encode(), posix.fstat(0)
+    # A payload in a file may have reached the observer through the spool already, under this key.
+    if _stat.S_ISREG(given.st_mode):
+        key = b"%d-%d" % (posix.getpid(), given.st_mtime_ns)
     head = b"POST /api/hook HTTP/1.0\r\nPulse-Hook: %s\r\n" % key
     head += b"Pulse-Codex: 1\r\n" * (sys.argv[2] == "Codex")
     for header, name in ((b"Agent-Pid", b"CLAUDE_PID"), (b"Attended", b"CLAUDE_CODE_SESSION_ATTENDED")):

@@ -1,19 +1,14 @@
-"""Finds the session and the process that each hook belongs to, and takes in the hooks that were spooled."""
+"""Finds the session and the process that each hook belongs to."""
 
 import asyncio
-import logging
-import os
 from pathlib import Path
-from weakref import WeakValueDictionary
-
-import psutil
 
 from observer.agents.adapter import Adapter
 from observer.agents.claude import adoption, desk, processes
 from observer.agents.claude.controller import ClaudeController, HeldReply
 from observer.agents.claude.mail import Caller
 from observer.agents.claude.meter import Meter
-from observer.agents.claude.payloads import MAX_PAYLOAD, Hook, Output
+from observer.agents.claude.payloads import Hook, Output
 from observer.agents.claude.processes import Family
 from observer.agents.claude.state import ClaudeState, conversation_of, moved_to, twins_of
 from observer.approvals.gate import strictness
@@ -21,79 +16,15 @@ from observer.model import lifecycle as life
 from observer.model.session import Session
 from relay.protocol.errors import PulseError
 
-log = logging.getLogger(__name__)
-
 DEMO_PREFIX = "demo-"
 _REVIVING = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PreSkillShellCommand")
-SPOOL_SECONDS = 0.5
 MOVE_SECONDS = 2
-
-
-def _pids(path: Path) -> list[int]:
-    """A hook that only reports leaves its payload as `AGENT_PID.WRITER_PID`."""
-    return [int(pid) if pid.isdecimal() and len(pid) < 10 else 0 for pid in path.name.partition(".")[::2]]
-
-
-def _read_spool(folder: Path, agent_pid: int) -> list[tuple[Path, Hook | None]]:
-    """One agent's payloads, oldest first. An unusable one comes back as None, once its writer has gone."""
-    found: list[tuple[int, int, Path, Hook | None]] = []
-    for path in (folder / name for name in os.listdir(folder)):
-        agent, writer = _pids(path)
-        is_whole, written_at = not (writer and psutil.pid_exists(writer)), 0
-        try:
-            if agent == agent_pid:
-                written_at = (status := path.stat()).st_mtime_ns
-                if status.st_size > MAX_PAYLOAD:
-                    raise PulseError("too_large", f"A hook's payload is limited to {MAX_PAYLOAD:,} bytes")
-                found.append((written_at, writer, path, Hook.parse(path.read_bytes())))
-        except (PulseError, OSError) as error:
-            if is_whole:
-                log.warning("refused a hook's payload: %s", error)
-                found.append((written_at, writer, path, None))
-    # File times are coarse, so the writers' pids settle a tie.
-    return [(path, hook) for _, _, path, hook in sorted(found, key=lambda each: each[:2])]
 
 
 class HookRouter:
     def __init__(self, adapter: Adapter[ClaudeController]) -> None:
         self._adapter = adapter
         self._store = adapter.store
-        self._spool_locks: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
-        # Files that could not be deleted, as on a read-only disk.
-        self._taken: set[Path] = set()
-
-    def _spooling_agents(self) -> set[int]:
-        """Listing a few names on the journal's own disk costs less than handing that to a thread."""
-        return {_pids(Path(name))[0] for name in os.listdir(self._adapter.paths.spool)}
-
-    def poll_spools(self) -> None:
-        for pid in self._spooling_agents() - set(self._spool_locks):
-            self._adapter.tasks.start(self.take_spool(pid))
-
-    async def take_spools(self) -> None:
-        """Of every agent. It waits only a moment for them, since a session may be slow."""
-        if taking := [self._adapter.tasks.start(self.take_spool(pid)) for pid in self._spooling_agents()]:
-            await asyncio.wait(taking, timeout=SPOOL_SECONDS)
-
-    async def take_spool(self, agent_pid: int) -> None:
-        """Comes before anything later from that agent. Taking a payload twice does no harm."""
-        if agent_pid not in self._spooling_agents():
-            return
-        async with self._spool_locks.setdefault(agent_pid, asyncio.Lock()):
-            for path, hook in await asyncio.to_thread(_read_spool, self._adapter.paths.spool, agent_pid):
-                try:
-                    if (
-                        hook
-                        and hook.hook_event_name in ("PostToolUse", "MessageDisplay")
-                        and path not in self._taken
-                    ):
-                        await self.take(hook, Caller(path.name, None, agent_pid, attended=False))
-                except Exception:
-                    log.exception("could not take a hook's payload")
-                try:
-                    path.unlink(missing_ok=True)
-                except OSError:
-                    self._taken.add(path)
 
     async def take(self, hook: Hook, caller: Caller, *, waiter: bool = False) -> Output | HeldReply:
         owner, family = self._in_worker(caller.agent_pid), Family()

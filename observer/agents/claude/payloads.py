@@ -1,5 +1,6 @@
 """Claude Code's JSON, checked once at the boundary: hook payloads and answers."""
 
+import json
 from typing import Any, Literal
 
 from pydantic import (
@@ -104,6 +105,11 @@ class Hook(ToolUse, Form):
         if self.hook_event_name == "Elicitation":
             return "form"
         return "skill" if self.hook_event_name == "PreSkillShellCommand" else "prompt"
+
+
+def printed(output: Output) -> bytes:
+    """Only a whole reply ends in a newline. A call that passes gets nothing else, and a waiter gets a JSON string."""
+    return json.dumps(output.get("wake", output)).encode() + b"\n" if output else b"\n"
 
 
 def as_context(hook: Hook, *notes: str) -> Output:
