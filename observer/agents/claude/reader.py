@@ -17,7 +17,7 @@ from typing import Literal
 from observer.agents.claude import dialogs, jobs, markup, tools, transcript
 from observer.agents.claude.meter import Meter
 from observer.agents.claude.prompts import Prompts
-from observer.agents.claude.records import Block, Entry, SubagentResult
+from observer.agents.claude.records import Block, Entry
 from observer.agents.claude.state import ClaudeState, Move, Tail, conversation_of
 from observer.approvals.gate import Gate
 from observer.journal.store import Store
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 LINGER_SECONDS = 5
 PROMPT_SECONDS = 1
 MAX_UNREPORTED = 200
-ENTRIES_PER_COMMIT = 200
+ENTRIES_PER_COMMIT = 50
 LOOK_AHEAD = 4
 
 
@@ -50,10 +50,14 @@ class _Source:
     """It is of a subagent that a fork's parent ran."""
 
 
+def _subagent_of(entry: Entry, source: _Source) -> str | None:
+    return source.subagent or (entry.agentId if entry.isSidechain else None)
+
+
 def _batches(entries: list[Entry]) -> Iterator[range]:
-    """A subagent's own file is read just after the call that started it, so that call ends a batch."""
+    """A subagent's own file is read just before the result that names it, so that result begins a batch."""
     start = 0
-    for end, entry in enumerate(entries[:-1], 1):
+    for end, entry in enumerate(entries[1:], 1):
         if end - start == ENTRIES_PER_COMMIT or entry.subagent_result:
             yield range(start, end)
             start = end
@@ -154,6 +158,9 @@ class Reader:
         self._unreported |= calls
         copies = max((index + 1 for index, entry in enumerate(entries) if entry.copied_from), default=0)
         for batch in _batches(entries):
+            if batch:
+                inherited = source.inherited or batch.start < copies
+                await self._read_subagent(entries[batch.start], source, inherited)
             with self._store.best_effort():
                 end = chunk.end if batch.stop == len(entries) else entries[batch.stop - 1].end
                 self.state.tails.setdefault(name, Tail()).offset = end
@@ -168,9 +175,6 @@ class Reader:
                     except Exception:
                         log.exception("skipped a transcript entry of session %s", session.id)
                 self._count_progress(source, entries[batch.start : batch.stop])
-            if batch and (started := (last := entries[batch[-1]]).subagent_result):
-                inherited = source.inherited or batch.stop <= copies
-                await self._read_subagent(started, self._time_of(last, source), inherited)
             await asyncio.sleep(0)
         return True
 
@@ -184,12 +188,15 @@ class Reader:
 
     # Subagents
 
-    async def _read_subagent(self, started: SubagentResult, at: float | None, inherited: bool) -> None:
-        """One that no hook has told of."""
-        session, subagent, name = self._session, started.agentId, one_line(started.agentType, 80)
-        if subagent in self.state.tails:
+    async def _read_subagent(self, entry: Entry, source: _Source, inherited: bool) -> None:
+        """The one whose result is in `entry`, if no hook has told of it."""
+        if (started := entry.subagent_result) is None or started.agentId in self.state.tails:
             return
+        session, subagent, name = self._session, started.agentId, one_line(started.agentType, 80)
+        at = self._time_of(entry, source)
         with self._store.best_effort():
+            for block in entry.blocks("tool_result"):
+                self._record_call(block.tool_use_id, _subagent_of(entry, source), at)
             self.state.tails[subagent] = Tail(offset=0, until=0)
             session.add(events.Subagent(id=subagent, name=name, status="started"), at)
         while await self._read(_Source(subagent, past=True, inherited=inherited)):
@@ -216,7 +223,7 @@ class Reader:
 
     def _take(self, entry: Entry, following: Sequence[Entry], source: _Source, is_copy: bool) -> None:
         session, state, at = self._session, self.state, self._time_of(entry, source)
-        subagent = source.subagent or (entry.agentId if entry.isSidechain else None)
+        subagent = _subagent_of(entry, source)
         move = state.move
         if move and move.done and entry.timestamp and entry.timestamp.timestamp() <= move.at:
             # The new transcript begins with a copy of the old one.

@@ -136,6 +136,15 @@ async def test_subagents_of_older_versions_are_nested_and_counted(observer, new)
     assert (view["usage"]["tokens"]["input"], view["usage"]["cost_incomplete"]) == (4000, True)
 
 
+async def test_a_subagent_works_between_its_call_and_that_calls_result(observer, new):
+    new("agent-helper").user("Brief", isSidechain=True).reply(say("Found it"), isSidechain=True)
+    transcript = new().user("Delegate").call(use("Task", prompt="Brief"), "Done", {"agentId": "helper"})
+    _, events = await opened(observer, transcript)
+    told = [each for each in events if each["type"] in ("tool_call", "subagent", "text", "tool_result")]
+    order = [each.get("status", each["type"]) for each in told]
+    assert order == ["tool_call", "started", "text", "finished", "ok"]
+
+
 async def test_refusals_errors_and_a_call_that_never_ended(observer, new):
     refusal = "The user doesn't want to proceed with this tool use. Their reason for the rejection: no"
     transcript = new().user("Go").call(bash("npm i"), refusal, is_error=True)
