@@ -1,6 +1,7 @@
 """The routes through which an agent asks another. The bridge repeats a request until it has its reply."""
 
 import asyncio
+import contextlib
 import uuid
 from typing import Literal
 
@@ -10,6 +11,7 @@ from observer.approvals import questions
 from observer.approvals.gate import Gate
 from observer.commands.asks import Asks, result_of
 from observer.daemon.api import Request, Route, own_session
+from observer.journal import watch
 from observer.journal.store import Store
 from observer.model.asks import ASK_TOOL, AskRequest, Outcome
 from observer.model.calls import Action
@@ -62,13 +64,15 @@ class AskApi:
         name = str(uuid.uuid5(uuid.NAMESPACE_OID, content_hash(asker.id, given.model_dump())))
         if not (name in self._starting or self._store.find(name)):
             self._starting[name] = self._tasks.start(self._try_start(asker, wanted, name, request.pid))
-        for _ in range(POLL_SECONDS * 20):
-            starting = self._starting.get(name)
-            if starting and starting.done() and (refusal := self._starting.pop(name).result()):
-                raise refusal
-            if name not in self._starting and not (wanted.wait and self._store.get(name).has_open_ask):
-                break
-            await asyncio.sleep(0.05)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(POLL_SECONDS):
+                if starting := self._starting.get(name):
+                    refusal = await asyncio.shield(starting)
+                    self._starting.pop(name, None)
+                    if refusal:
+                        raise refusal
+                if wanted.wait:
+                    await self._await_result(self._store.get(name))
         if asked := self._store.find(name):
             return _report(asked)
         found = self._store.card_by_key(asker, f"agent:{name}")
@@ -112,10 +116,12 @@ class AskApi:
                 # This reply carries the result, so the asker need not be woken for it.
                 ask.waits = True
             self._asks.cancel(asked, name_of(asker.view))
-        for _ in range(POLL_SECONDS * 20):
-            if asked.has_open_ask:
-                await asyncio.sleep(0.05)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._await_result(asked), POLL_SECONDS)
         return _report(asked)
+
+    async def _await_result(self, asked: Session) -> None:
+        await watch.until(self._store, asked, lambda: not asked.has_open_ask)
 
 
 def _report(asked: Session) -> AskReport:

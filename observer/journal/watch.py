@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from observer.journal.store import Changes, Store
+from observer.model.session import Session
 
 
 @contextmanager
@@ -21,3 +22,11 @@ def watching(store: Store, matters: Callable[[Changes], bool]) -> Iterator[async
         yield changed
     finally:
         store.listeners.remove(on_commit)
+
+
+async def until(store: Store, session: Session, is_true: Callable[[], bool]) -> None:
+    """Looks again whenever the session changes."""
+    with watching(store, lambda changes: session in changes.sessions) as changed:
+        while not is_true():
+            changed.clear()
+            await changed.wait()

@@ -7,6 +7,8 @@ from observer.agents.claude import headless, jobs
 from observer.agents.claude.state import ClaudeState
 from observer.agents.claude.stream import Message
 from observer.agents.runner import HeadlessRunner
+from observer.journal import watch
+from observer.journal.store import Store
 from observer.model.private import TrackedJob
 from observer.model.session import Session
 from observer.system.terminate import terminate
@@ -27,19 +29,19 @@ async def stop(controller: Controller, runner: HeadlessRunner[Message], job: Tra
         if is_headless:
             runner.send(headless.stop_task(job.job.id))
     try:
-        await (_await_end(session, job.job.id) if is_headless else _kill(controller, job))
+        await (_await_end(store, session, job.job.id) if is_headless else _kill(controller, job))
     except PulseError:
         with store.best_effort():
             session.adapter_state(ClaudeState).stopped_jobs.pop(job.job.id, None)
         raise
 
 
-async def _await_end(session: Session, job_id: str) -> None:
-    for _ in range(STOP_SECONDS * 20):
-        await asyncio.sleep(0.05)
-        if all(job.id != job_id for job in session.view.jobs):
-            return
-    raise PulseError("failed", "Claude Code has not confirmed that it stopped this job")
+async def _await_end(store: Store, session: Session, job_id: str) -> None:
+    try:
+        async with asyncio.timeout(STOP_SECONDS):
+            await watch.until(store, session, lambda: all(job.id != job_id for job in session.view.jobs))
+    except TimeoutError:
+        raise PulseError("failed", "Claude Code has not confirmed that it stopped this job") from None
 
 
 async def _kill(controller: Controller, job: TrackedJob) -> None:
