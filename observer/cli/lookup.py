@@ -68,8 +68,9 @@ def whole_text(session: str, start: dict[str, Any]) -> str:
     """Fetches the rest of a `Text` that was too long to travel whole."""
     if start["blob"] is None:
         return str(start["text"])
-    text, offset = "", 0
+    pieces, offset = [], 0
     while offset is not None:
         chunk = observer().command("read_blob", session=session, blob=start["blob"], offset=offset)
-        text, offset = text + chunk["text"], chunk["next"]
-    return text
+        pieces.append(chunk["text"])
+        offset = chunk["next"]
+    return "".join(pieces)

@@ -14,7 +14,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 def plain(text: str) -> str:
     """Spells out control and invisible characters, so that an agent's text cannot drive the terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
+    odd = (c for c in set(text) if not (c.isprintable() or c in "\n\t"))
+    spelled = {ord(c): c.encode("unicode_escape").decode() for c in odd}
+    return text.translate(spelled) if spelled else text
 
 
 def say(text: str = "") -> None:

@@ -14,6 +14,7 @@ from observer.checkpoints.review import shown
 from observer.checkpoints.tracker import Checkpoints
 from observer.commands.changes import ChangeCommands
 from observer.commands.dispatch import Sender
+from observer.commands.downloads import Downloads
 from observer.commands.file_access import IgnoreRules, OwnFiles, check_size, in_git_folder, locked
 from observer.journal.store import Store
 from observer.model.images import media_type
@@ -97,6 +98,7 @@ class FileCommands:
         self._checkpoints = checkpoints
         self._changes = changes
         self._own = own
+        self._downloads = Downloads[bytes](CHUNK_BYTES)
 
     async def _project(self, session: Session) -> IgnoreRules | None:
         root = await self._checkpoints.root_of(session)
@@ -120,8 +122,11 @@ class FileCommands:
         if is_locked:
             raise locked()
 
-    async def read(self, command: commands.ReadFile, _: Sender) -> files.FileChunk:
-        session = self._store.get(command.session)
+    async def read(self, command: commands.ReadFile, sender: Sender) -> files.FileChunk:
+        read = partial(self._read_file, self._store.get(command.session), command)
+        return _chunk(await self._downloads.content(command, sender, read), command.offset)
+
+    async def _read_file(self, session: Session, command: commands.ReadFile) -> bytes:
         project, cwd = await self._project(session), session.view.cwd
 
         def admit() -> str:
@@ -136,23 +141,26 @@ class FileCommands:
         if saved and saved[1] and not command.unlock:
             raise locked()
 
-        def load() -> files.FileChunk:
+        def load() -> bytes:
             content = saved[0] if saved else self._own.read(path)
             check_size(len(content))
             self._own.check_content(content)
-            return _chunk(content, command.offset)
+            return content
 
         return await _off_loop(load, command.path)
 
-    async def image(self, command: commands.ReadImage, _: Sender) -> files.FileChunk:
-        session = self._store.get(command.session)
+    async def image(self, command: commands.ReadImage, sender: Sender) -> files.FileChunk:
+        read = partial(self._read_image, self._store.get(command.session), command)
+        return _chunk(await self._downloads.content(command, sender, read), command.offset)
+
+    async def _read_image(self, session: Session, command: commands.ReadImage) -> bytes:
         project = await self._project(session)
 
-        def load() -> files.FileChunk:
+        def load() -> bytes:
             content, source = self._store.history.image(session.id, command.image)
             if source:
                 self._check(session.id, project, source, command.unlock)
-            return _chunk(content, command.offset)
+            return content
 
         return await _off_loop(load, "such image")
 

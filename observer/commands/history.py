@@ -1,11 +1,13 @@
 """Commands that read sessions and their events."""
 
 import asyncio
+from functools import partial
 
 from observer.commands.dispatch import Sender
+from observer.commands.downloads import Downloads
 from observer.commands.recent_diffs import PREFIX, RecentDiffs
 from observer.devices.keyring import Keyring
-from observer.journal.history import chunk_of
+from observer.journal.history import CHUNK_CHARACTERS, chunk_of
 from observer.journal.outputs import describe_long_outputs, drop_long_outputs
 from observer.journal.store import Store
 from observer.system.tasks import run_query
@@ -32,6 +34,7 @@ class HistoryCommands:
         self._diffs = diffs
         self._store = store
         self._history = store.history
+        self._downloads = Downloads[str](CHUNK_CHARACTERS)
 
     async def sessions(self, _: commands.ListSessions, __: Sender) -> results.SessionList:
         return results.SessionList(sessions=[session.view for session in self._store.listed()])
@@ -70,6 +73,5 @@ class HistoryCommands:
         session = self._store.get(command.session)
         if command.blob.startswith(PREFIX):
             return chunk_of(self._diffs.get(session.id, sender.device, command.blob), command.offset)
-        return chunk_of(
-            await asyncio.to_thread(self._history.whole_blob, session.id, command.blob), command.offset
-        )
+        read = partial(asyncio.to_thread, self._history.whole_blob, session.id, command.blob)
+        return chunk_of(await self._downloads.content(command, sender, read), command.offset)
