@@ -1,6 +1,7 @@
 """Works out what taking changes back would write, and writes all of it or none."""
 
 import contextlib
+import functools
 import os
 import stat
 from collections.abc import Iterable
@@ -54,18 +55,20 @@ class Plan:
     """Folders that stay, since they hold other things."""
 
 
-def _is_behind_link(path: str) -> bool:
-    return os.path.realpath(folder := os.path.dirname(path)) != folder
+def _is_linked(folder: str) -> bool:
+    return os.path.realpath(folder) != folder
 
 
 def plan(store: Objects, changes: dict[str, list[Step]]) -> Plan:
     """It saves what is on the disk now, so whatever it overwrites can be brought back."""
     made, wanted = Plan(), {}
+    # Each answer costs a look at every folder above, and thousands of files may share them.
+    is_linked = functools.cache(_is_linked)
     for path, steps in changes.items():
         if not all(is_saved(version) for step in steps for version in step):
             made.unsaved.append(path)
             continue
-        current = ABSENT if _is_behind_link(path) else store.save(path)
+        current = ABSENT if is_linked(os.path.dirname(path)) else store.save(path)
         target = revert(store, steps, current) if is_saved(current) else None
         if target is None:
             made.conflicts.append(path)
@@ -77,8 +80,9 @@ def plan(store: Objects, changes: dict[str, list[Step]]) -> Plan:
         if kept := [name for name in holds or () if wanted.get(f"{path}/{name}", ("", "stays"))[1] != ABSENT]:
             del wanted[path]
             (made.conflicts if target else made.left).extend([path] * bool(target or set(kept) - set(CACHES)))
+    will_be_folder = functools.cache(lambda path: _will_be_folder(path, wanted))
     for path, (_, target) in wanted.items():
-        if target and not all(_will_be_folder(each, wanted) for each in above(os.path.dirname(path))):
+        if target and not all(map(will_be_folder, above(os.path.dirname(path)))):
             made.conflicts.append(path)
     made.writes = [(path, *pair) for path, pair in sorted(wanted.items())]
     return made
@@ -88,7 +92,9 @@ def _will_be_folder(path: str, wanted: dict[str, Step]) -> bool:
     """One that is missing is made."""
     if path in wanted:
         return is_folder(wanted[path][1])
-    return _is_behind_link(path) or not os.path.lexists(path) or stat.S_ISDIR(os.lstat(path).st_mode)
+    return (
+        _is_linked(os.path.dirname(path)) or not os.path.lexists(path) or stat.S_ISDIR(os.lstat(path).st_mode)
+    )
 
 
 def _temporary(path: str) -> str:
@@ -154,7 +160,7 @@ def roll_back(store: Objects, writes: list[Write]) -> None:
             os.unlink(_temporary(path))
     back: dict[str, list[Step]] = {}
     for path, original, target in writes:
-        now = ABSENT if _is_behind_link(path) else store.save(path)
+        now = ABSENT if _is_linked(os.path.dirname(path)) else store.save(path)
         is_between = now == ABSENT and is_folder(original) != is_folder(target)
         if now != original and (now == target or is_between or (is_folder(now) and is_folder(target))):
             back[path] = [(original, now)]

@@ -36,6 +36,16 @@ class Compared:
         return next((each for each in self.changes if review.shown(each.path) == path), None)
 
 
+def _heat(touched: list[results.FileHeat], changes: list[NetChange]) -> list[results.FileHeat]:
+    # A file whose edits came to nothing has only been looked at.
+    heat = {each.path: each.model_copy(update={"operation": "read"}) for each in touched}
+    for change in changes:
+        touch = change.touch
+        count = max(change.count, known.count if (known := heat.get(touch.path)) else 0)
+        heat[touch.path] = results.FileHeat(**dict(touch), count=count, last_at=change.last_at)
+    return sorted(heat.values(), key=lambda each: -each.last_at)[:MAX_FILES]
+
+
 class ChangeCommands:
     def __init__(self, store: Store, checkpoints: Checkpoints, diffs: RecentDiffs, own: OwnFiles) -> None:
         self._diffs, self._own = diffs, own
@@ -198,14 +208,6 @@ class ChangeCommands:
         found = await run_query(
             self._store.history.moment, session.id, last if command.seq is None else min(command.seq, last)
         )
-        if changes is None:
-            return found
-        # A file whose edits came to nothing has only been looked at.
-        heat = {each.path: each.model_copy(update={"operation": "read"}) for each in found.files}
-        for change in changes:
-            count = max(change.count, known.count if (known := heat.get(change.touch.path)) else 0)
-            heat[change.touch.path] = results.FileHeat(
-                **dict(change.touch), count=count, last_at=change.last_at
-            )
-        found.files = sorted(heat.values(), key=lambda each: -each.last_at)[:MAX_FILES]
+        if changes is not None:
+            found.files = await run_query(_heat, found.files, changes)
         return found
