@@ -52,7 +52,7 @@ async def day(meter: Meter, scale: int) -> None:
     await meter.each_way("search, 50 hits", "search", session="day", query="compiled a module")
     await meter.each_way("search, no hit", "search", session="day", query="lighthouse")
     await meter.each_way("time travel", "moment", session="day", seq=4000 * scale)
-    await meter.time("all its events", "REST", meter.stream("/api/events?cursor=0", b"That is all."))
+    await meter.time("all its events", "REST", meter.stream("/api/events?cursor=0", b'"id":"last"'))
     await meter.time("all its events", "CLI", meter.laptop.pulse("log", "day"))
     await meter.time("last reply", "REST", meter.rest("/api/sessions/day/reply"))
     await meter.one_way("delete", "phone", "delete", (), session="day")

@@ -107,6 +107,7 @@ class Controller(ABC):
 
     async def _run(self) -> None:
         while self._due:
+            await self.tasks.take_turn("polls")
             self._due = False
             await self._poll_once()
 

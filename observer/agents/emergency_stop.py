@@ -7,13 +7,11 @@ from functools import partial
 from typing import Literal
 from weakref import WeakSet
 
-import psutil
-
 from observer.agents.adapter import Controller, ProcessSearch, failure_text
 from observer.journal.store import Store
 from observer.model import lifecycle as life
 from observer.model.session import Session
-from observer.system import processes
+from observer.system import census
 from observer.system.lineage import Lineage
 from observer.system.tasks import Tasks
 from observer.system.terminate import terminate
@@ -25,7 +23,7 @@ _SESSION_VARIABLES = ("_SESSION_ID", "PULSE_SESSION", "PULSE_TERMINAL")
 
 
 def _session_ids_in_use() -> set[str]:
-    environments = map(processes.environment, psutil.process_iter())
+    environments = census.environments().values()
     return {
         value for each in environments for name, value in each.items() if name.endswith(_SESSION_VARIABLES)
     }
@@ -79,7 +77,7 @@ class EmergencyStop:
 
     async def end_leftovers(self) -> list[Session]:
         """Ends the commands that have outlived their sessions. They carry the session's id in their environment."""
-        names = await asyncio.to_thread(lambda: _session_ids_in_use() | self._lineage.sessions())
+        names = await census.search(lambda: _session_ids_in_use() | self._lineage.sessions())
         found = (self._store.find(name) for name in names)
         ended = [session for session in found if session and not session.lifecycle.live]
         for session in ended:
@@ -130,7 +128,7 @@ class EmergencyStop:
         try:
             search = self._search(controller)
             # Listed first: once the agent has been interrupted, its children may lose their parent.
-            if found := await asyncio.to_thread(search):
+            if found := await census.search(search):
                 self._hit.add(session)
                 with self._store.best_effort():
                     session.apply(life.StopTookEffect())

@@ -1,6 +1,7 @@
 """Unified hunks, made and applied. A line ends at LF only, and keeps any CR."""
 
 import difflib
+import io
 import re
 
 CONTEXT = 3
@@ -14,7 +15,7 @@ Step = tuple[str, int, int, int, int]
 
 def lines_of(text: str) -> list[str]:
     # Not splitlines(): it would also break at form feeds and U+2028, and so shift the line numbers.
-    return re.findall(r"[^\n]*\n|[^\n]+", text)
+    return io.StringIO(text, newline="\n").readlines()
 
 
 def _shared(old: list[str], new: list[str]) -> int:
@@ -90,7 +91,8 @@ def apply(text: str, diff: str) -> str | None:
             start = int(header[1]) - (header[2] != "0")
             if not position <= start <= len(old):
                 return None
-            new, position = new + old[position:start], start
+            new += old[position:start]
+            position = start
         elif sign == "+":
             new.append(line[1:])
         elif sign in " -" and old[position : position + 1] == [line[1:]]:

@@ -4,12 +4,10 @@ import asyncio
 import shlex
 import signal
 
-import psutil
-
 from observer.agents.adapter import Adapter, Controller, ProcessSearch
 from observer.model import lifecycle as life
 from observer.model.session import Session
-from observer.system import processes
+from observer.system import census
 from observer.system.terminate import terminate
 from observer.system.text import one_line
 from observer.workers import terminal
@@ -43,10 +41,10 @@ class ProgramController(Controller):
     def search_commands(self) -> ProcessSearch:
         worker, session_id = self.session.private.worker, self.session.id
         spared = worker.process.pid if worker and worker.process else None
-        return lambda: processes.with_descendants(
+        return lambda: census.with_descendants(
             process
-            for process in psutil.process_iter()
-            if process.pid != spared and processes.environment(process).get(SESSION_VARIABLE) == session_id
+            for process, variables in census.environments().items()
+            if process.pid != spared and variables.get(SESSION_VARIABLE) == session_id
         )
 
 

@@ -169,7 +169,7 @@ class Gate:
         return assess(action, replace(self._context, cwd=cwd, project=project), self.rules.rules, work)
 
     def save_rules(self) -> None:
-        if (rules := [rule.model_dump() for rule in self.rules.rules]) != self._store.preferences.rules:
+        if (rules := self.rules.as_stored) != self._store.preferences.rules:
             self._store.prefer(rules=rules)
 
     def request(self, session: Session, request: ApprovalRequest) -> Answer | None:

@@ -1,5 +1,6 @@
 """The user's own rules, and what each covers. `wait` and `deny` match generously, and `allow` strictly."""
 
+import functools
 import json
 import os
 import re
@@ -24,6 +25,14 @@ _WORDS = re.compile(r"[^\s;&|()`'\"$]+")
 
 def _real(path: str) -> str:
     return os.path.realpath(os.path.expanduser(path))
+
+
+@functools.lru_cache(4096)
+def _split(command: str) -> tuple[Sequence[str], Sequence[str]]:
+    """Every rule is tried on every part of every call."""
+    words = shlex.split(command)
+    assignments = list(takewhile(re.compile(r"\w+=").match, words))
+    return assignments, words[len(assignments) :]
 
 
 class UserRule(BaseModel):
@@ -60,11 +69,9 @@ class UserRule(BaseModel):
             raise ValueError("its command names no program")
         return self
 
-    def _words(self) -> tuple[list[str], list[str]]:
+    def _words(self) -> tuple[Sequence[str], Sequence[str]]:
         """The assignments that an `allow` rule's command starts with, and the rest."""
-        words = shlex.split(self.command or "")
-        assignments = list(takewhile(re.compile(r"\w+=").match, words))
-        return assignments, words[len(assignments) :]
+        return _split(self.command or "")
 
     @property
     def id(self) -> str:

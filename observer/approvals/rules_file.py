@@ -57,9 +57,12 @@ class RulesFile:
         self.path = path
         self._lock = threading.Lock()
         self._stamp: object = None
-        self.rules = [UserRule.model_validate(rule) for rule in last_good]
-        self.problems: list[str] = []
+        self._take([UserRule.model_validate(rule) for rule in last_good])
         self.refresh()
+
+    def _take(self, rules: list[UserRule]) -> None:
+        self.as_stored = [rule.model_dump() for rule in rules]
+        self.rules, self.problems = rules, list[str]()
 
     def refresh(self) -> None:
         with self._lock:
@@ -78,7 +81,7 @@ class RulesFile:
         except (OSError, ValueError) as error:
             self.problems = [f"{self.path} was refused: {error}. The last good rules stay in force."]
             return
-        self.rules, self.problems = rules, []
+        self._take(rules)
 
     def listing(self) -> results.UserRules:
         rules = [

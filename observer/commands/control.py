@@ -43,12 +43,12 @@ class ControlCommands:
 
     async def rules(self, *_: object) -> results.UserRules:
         await asyncio.to_thread(self._gate.rules.refresh)
-        return self._gate.rules.listing()
+        return await asyncio.to_thread(self._gate.rules.listing)
 
     def remove_rule(self, command: commands.RemoveRule, _: Sender) -> Deferred:
         async def remove() -> results.UserRules:
             await asyncio.to_thread(self._gate.rules.remove, command.rule)
-            return self._gate.rules.listing()
+            return await self.rules()
 
         return Deferred(remove)
 

@@ -12,7 +12,7 @@ from observer.commands.sessions import SessionCommands, is_active
 from observer.journal.store import Store
 from observer.model import lifecycle as life
 from observer.model.session import Session
-from observer.system import processes
+from observer.system import census, processes
 from observer.system.terminate import Escalation, terminate
 from observer.system.text import content_hash, one_line
 from observer.workers.manager import Workers
@@ -89,7 +89,7 @@ class HandoverCommands:
         old = await asyncio.to_thread(processes.find_all, lifecycle.process_ids * controller.must_let_go)
         if lifecycle.origin == "headless":
             # The worker's own child may be a driver, with the agent under it.
-            old = await asyncio.to_thread(processes.with_descendants, old)
+            old = await asyncio.to_thread(census.with_descendants, old)
         with self._store.transaction():
             _check_idle(controller)
             if session.lifecycle.processes != lifecycle.processes:

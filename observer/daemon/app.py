@@ -87,6 +87,8 @@ CHECK_SECONDS = 4
 CLEANUP_SECONDS = 20
 PRUNE_SECONDS = 3600
 RESERVE_BYTES = 1_000_000
+# After each system call, the event loop waits this long for a thread that computes. Python's default is 5 ms.
+SWITCH_SECONDS = 0.001
 
 
 def _keep_reserve(paths: Paths) -> None:
@@ -167,13 +169,14 @@ class Observer:
         )
         status.on_change = terminals.on_change = awake.on_change = outbox.flush_now
         keyring.listeners += [hook_files.update, outbox.flush_now]
-        store.listeners.append(lambda _: hook_files.update())
         self.relay = RelayClient(launch, keyring, self.dispatcher, outbox)
         self.relay.on_lost, keeper.on_back = keeper.check_now, self.relay.retry_now
 
         self.spool = HookSpool(paths.spool, agents.claude.hooks, tasks, lambda: self.is_on)
         every_tick: tuple[Callable[[], object], ...] = (
             store.retry,
+            store.wal.fold_if_long,
+            keyring.save_times,
             self.spool.poll,
             stop.review,
             checkpoints.review,
@@ -322,6 +325,7 @@ async def _serve(paths: Paths) -> None:
     for work in (observer.relay_keeper.run(), observer.command_watch.run()):
         observer.tasks.start(work)
     gc.freeze()
+    sys.setswitchinterval(SWITCH_SECONDS)
     log.info("observer %d is serving", os.getpid())
     await observer.done.wait()
     if not paths.marker.exists():

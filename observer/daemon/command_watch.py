@@ -21,7 +21,7 @@ PAUSE_SHARE = 0.03
 def _cleared_commands(session: Session) -> set[tuple[str, str]]:
     """The command calls that are open and wait for no card."""
     held = {approval.card.call for approval in session.open_cards if approval.card.status != "sent"}
-    calls = session.private.calls
+    calls = session.private.calls if session.lifecycle.live else {}
     return {(session.id, name) for name, call in calls.items() if call.is_command and name not in held}
 
 
@@ -34,10 +34,13 @@ class CommandWatch:
         self._commands: set[tuple[str, str]] = set()
         self._began_at = 0.0
         self._began = asyncio.Event()
+        self._on_commit(Changes(sessions=store.live()))
         store.listeners.append(self._on_commit)
 
-    def _on_commit(self, _: Changes) -> None:
-        known, self._commands = self._commands, set().union(*map(_cleared_commands, self._store.live()))
+    def _on_commit(self, changes: Changes) -> None:
+        known, changed = self._commands, {session.id for session in changes.sessions}
+        kept = {command for command in known if command[0] not in changed}
+        self._commands = kept.union(*map(_cleared_commands, changes.sessions))
         if self._commands - known:
             self._began_at = time.monotonic()
         # The end of a call gets a look too, while its shell's pid still stands for that shell.

@@ -23,6 +23,8 @@ ACTIVE_POLL_WINDOW = 1.5
 WAITING_POLL_WINDOW = 60
 # An agent writes its last entries as it exits.
 EXIT_POLL_WINDOW = 5
+# Past about 20 busy sessions, each is polled less often than every tick.
+MAX_POLLS_PER_SECOND = 150
 
 
 @dataclass
@@ -76,10 +78,12 @@ class Scheduler:
         """Starts what is due. Returns whether any session is busy."""
         now, is_busy, before = time.monotonic(), False, self._polled_at
         self._polled_at = {}
-        for session in self._store.loaded():
-            if (interval := self._poll_interval(session)) is not None:
+        intervals = {session: self._poll_interval(session) for session in self._store.loaded()}
+        shortest = (sum(interval == 0 for interval in intervals.values()) - 1) / MAX_POLLS_PER_SECOND
+        for session, interval in intervals.items():
+            if interval is not None:
                 is_busy |= interval == 0 or session.view.state == "working"
-                if is_due := everything or now - before.get(session.id, 0) >= interval:
+                if is_due := everything or now - before.get(session.id, 0) >= max(interval, shortest):
                     self._wake(session)
                 self._polled_at[session.id] = now if is_due else before.get(session.id, 0)
         for job in self._jobs:

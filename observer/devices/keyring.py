@@ -1,8 +1,10 @@
 """The machine's keys, its paired devices and pairing. The keys have their own file, so they outlive the journal."""
 
+import asyncio
 import itertools
 import secrets
 import socket
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -112,6 +114,7 @@ class Keyring:
         self._path = path
         self._launch = launch
         self.listeners: list[Callable[[], None]] = []
+        self._writing, self._has_new_times = threading.Lock(), False
         self.keys = Keys.read(path)
         with self.changing() as keys:
             keys.boots += 1
@@ -127,13 +130,17 @@ class Keyring:
         """A change counts only once it is on disk."""
         keys = self.keys.model_copy(deep=True)
         yield keys
+        with self._writing:
+            self._write(keys)
+            self.keys = keys
+        for listener in self.listeners:
+            listener()
+
+    def _write(self, keys: Keys) -> None:
         try:
             atomic.write(self._path, keys.model_dump_json(indent=2).encode())
         except OSError as error:
             raise PulseError("failed", f"Pulse cannot write {self._path}: {error.strerror}") from None
-        self.keys = keys
-        for listener in self.listeners:
-            listener()
 
     @property
     def paired(self) -> bool:
@@ -179,15 +186,24 @@ class Keyring:
         return crypto.channel_key(secret, device.exchange_key, self.machine, device.id)
 
     def heard_from(self, device: Device, now: float) -> None:
-        """Saved once a minute at most, and not on a full disk, where a device must still deny and stop."""
-        is_new_here = not self._is_current(device)
-        is_due = device.seen_at is None or device.seen_at // 60 != now // 60
+        """It does not fail on a full disk, where a device must still deny and stop."""
+        self._has_new_times |= device.seen_at is None or device.seen_at // 60 != now // 60
         device.seen_at = now
-        if is_new_here:
+        if not self._is_current(device):
             device.addresses.append(self._address_for(device.origin))
-        if is_new_here or is_due:
             with suppress(PulseError):
                 self.update(device.id)
+
+    async def save_times(self) -> None:
+        """A job of the scheduler's, so that no command waits for the disk to note when its device was seen."""
+
+        def write() -> None:
+            with self._writing, suppress(PulseError):
+                self._write(self.keys)
+
+        if self._has_new_times:
+            self._has_new_times = False
+            await asyncio.to_thread(write)
 
     def _check_listed(self, device_id: str) -> None:
         if device_id not in self.keys.devices:

@@ -59,8 +59,10 @@ _FORMAT_3 = """
     CREATE TABLE link_targets (session TEXT NOT NULL, path TEXT NOT NULL, PRIMARY KEY (session, path)) WITHOUT ROWID;
     CREATE TABLE deleted (session TEXT PRIMARY KEY)
 """
-# About what the log holds between two of SQLite's own checkpoints.
+# A longer write-ahead log is due to be folded into the journal.
 MAX_IDLE_LOG_BYTES = 4_200_000
+# If that has not kept up, the commit that passes this many pages folds it, and waits for the disk.
+MAX_LOG_PAGES = 16_000
 
 
 def _run(db: sqlite3.Connection, script: str) -> None:
@@ -166,6 +168,7 @@ def connect(path: Path) -> sqlite3.Connection:
             "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; PRAGMA secure_delete = FAST"
         )
         db.execute(f"PRAGMA journal_size_limit = {MAX_IDLE_LOG_BYTES}").fetchall()
+        db.execute(f"PRAGMA wal_autocheckpoint = {MAX_LOG_PAGES}").fetchall()
         if 0 < version < len(MIGRATIONS):
             _back_up(db, path, version)
         for step in range(version, len(MIGRATIONS)):

@@ -46,8 +46,6 @@ def steps(db: sqlite3.Connection, sessions: Collection[str]) -> Iterator[None]:
         # Unlike execute(), this runs the pragma to its end.
         db.executescript(f"PRAGMA incremental_vacuum({STEP_PAGES})")
         yield
-    # A reader can hold this up. The log is then cut down when it next starts over.
-    db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
 
 
 def _delete_some(db: sqlite3.Connection, session: str) -> None:

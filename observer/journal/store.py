@@ -26,6 +26,7 @@ from pydantic import ValidationError
 
 from observer.journal import database, space
 from observer.journal.history import History
+from observer.journal.wal import WriteAheadLog
 from observer.model import images, task
 from observer.model.approval import Approval
 from observer.model.lifecycle import Frozen, Lifecycle
@@ -120,6 +121,7 @@ class Store:
     def __init__(self, path: Path, clock: Callable[[], float]) -> None:
         self._db = database.connect(path)
         self._path, self._freeing = path, asyncio.Lock()
+        self.wal = WriteAheadLog(self._db, path)
         self.clock = clock
         self.history = History(path)
         self.listeners: list[Callable[[Changes], None]] = []
@@ -374,7 +376,9 @@ class Store:
                 for _ in space.steps(self._db, gone):
                     if time.monotonic() > pause_at:
                         await asyncio.sleep(FREEING_SECONDS)
+                        await self.wal.fold_if_long()
                         pause_at = time.monotonic() + FREEING_SECONDS
+                await self.wal.empty()
             except (sqlite3.Error, OSError) as error:
                 log.warning(
                     "could not free the journal's disk, and will try again within the hour: %s", error
@@ -478,7 +482,7 @@ class Store:
         )
         for blob, text in session.new_blobs.items():
             writes["blobs", session.id, blob] = (
-                "REPLACE INTO blobs VALUES (?, ?, ?)",
+                "INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)",
                 (session.id, blob, text),
             )
         for card_id, approval in session.approvals.items():

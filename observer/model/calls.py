@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from observer.model.asks import AskRequest
 from observer.risk import Level, Rating
-from observer.system.text import content_hash
+from observer.system.text import content_hash, text_hash
 from relay.protocol.base import Model
 from relay.protocol.cards import Question, RuleOffer, Stake
 from relay.protocol.events import ToolKind, Touch
@@ -120,4 +120,6 @@ class Call:
     @property
     def repeat_key(self) -> str:
         """Equal for a later call that does just what this one's card showed. A model words its description anew."""
-        return content_hash(self.tool, self.cwd, self.flags, self.body, self.kind != "command" and self.input)
+        return content_hash(
+            self.tool, self.cwd, self.flags, text_hash(self.body), self.kind != "command" and self.fingerprint
+        )

@@ -5,7 +5,6 @@ A session changes only inside a transaction of the store. A rollback replaces `v
 state, so nothing may keep a reference to those.
 """
 
-import hashlib
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -21,7 +20,7 @@ from observer.model.calls import Call
 from observer.model.images import Image, keep
 from observer.model.inbox import Inbox
 from observer.model.private import OpenCall, Private, TitleSource, net_operation, remember
-from observer.system.text import content_hash, one_line
+from observer.system.text import content_hash, one_line, text_hash
 from relay.protocol import events, state
 from relay.protocol.base import Preview, Text
 from relay.protocol.cards import Card, Outcome
@@ -270,7 +269,9 @@ class Session:
             widens=call.widens or call.unsandboxed,
             questions=call.questions,
             rule=rule.text if rule else None,
-            digest=content_hash(card_id, self.id, call.fingerprint, call.body, rule and rule.id, offer),
+            digest=content_hash(
+                card_id, self.id, call.fingerprint, text_hash(call.body), rule and rule.id, offer
+            ),
             said="" if call.subagent else self.private.said[1].strip(),
             subagent=subagent and one_line(subagent, 80),
             created_at=now,
@@ -361,7 +362,7 @@ class Session:
         if len(text) <= inline:
             return Text(text=text, size=len(text))
         self.on_access(self)
-        blob = hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+        blob = text_hash(text)
         self.new_blobs[blob] = text
         return Text(text=text[:inline], size=len(text), blob=blob)
 

@@ -18,7 +18,7 @@ from pathlib import Path
 import psutil
 from pydantic import TypeAdapter, ValidationError
 
-from observer.system import atomic, processes
+from observer.system import atomic, census, processes
 from observer.system.processes import ProcessId
 
 # Pids do not come round again within this time.
@@ -148,5 +148,5 @@ class Lineage:
                 if each.origin.session == session or each.origin.agent in agents
             ]
             others = [each.agent for each in self._agents.values() if each.session != session]
-        found = processes.with_descendants(processes.find_all(own))
-        return found - processes.with_descendants(processes.find_all(others) & found)
+        found = census.with_descendants(processes.find_all(own))
+        return found - census.with_descendants(processes.find_all(others) & found)

@@ -91,15 +91,3 @@ def arguments(process: psutil.Process) -> list[str]:
         return process.cmdline()
     except _UNREADABLE:
         return []
-
-
-def with_descendants(roots: Iterable[psutil.Process]) -> set[psutil.Process]:
-    """The descent ends at this process: an observer that a hook started runs the agents of other sessions."""
-    found: set[psutil.Process] = set()
-    own = psutil.Process()
-    for root in roots:
-        with contextlib.suppress(psutil.Error):
-            if root not in found:
-                family = {root, *root.children(recursive=True)}
-                found |= family - {own, *own.children(recursive=True)} if own in family else family
-    return found

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import logging
+from collections import defaultdict
 from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar, TypeVarTuple
@@ -14,6 +15,8 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Arguments = TypeVarTuple("Arguments")
 _QUERY_THREADS = ThreadPoolExecutor(2, "query")
+# How many of a queue's tasks go on in one round of the event loop.
+PER_ROUND = 4
 
 
 async def run_query(read: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
@@ -32,6 +35,12 @@ class Tasks:
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._queues: defaultdict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(PER_ROUND))
+
+    async def take_turn(self, queue: str) -> None:
+        """For tasks that may wake in hundreds. The loop would run them all before it looked at a socket again."""
+        async with self._queues[queue]:
+            await asyncio.sleep(0)
 
     def start(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
         task = asyncio.create_task(work)

@@ -4,8 +4,11 @@ import asyncio
 import contextlib
 import signal
 from collections.abc import Callable
+from functools import partial
 
 import psutil
+
+from observer.system import census
 
 # When each signal is sent, in seconds from the start.
 Escalation = tuple[tuple[float, signal.Signals], ...]
@@ -44,7 +47,7 @@ async def terminate(
     while not until():
         elapsed = clock() - started
         due = [number for seconds, number in steps if seconds <= elapsed]
-        alive = await asyncio.to_thread(step, due[-1] if due else None)
+        alive = await census.search(partial(step, due[-1] if due else None))
         if not alive or elapsed > steps[-1][0] + KILL_SECONDS:
             return alive
         await asyncio.sleep(0.05)

@@ -8,7 +8,7 @@ import signal
 
 import psutil
 
-from observer.system import processes
+from observer.system import census, processes
 from observer.system.terminate import terminate
 
 # For the agent to save its conversation.
@@ -20,7 +20,7 @@ def end_family(pid: int, first: signal.Signals) -> None:
     found = processes.find_all([processes.ProcessId.of(pid)])
 
     def find() -> set[psutil.Process]:
-        found.update(processes.with_descendants(found))
+        found.update(census.with_descendants(found))
         return found
 
     asyncio.run(terminate(find, ((0, first), (GRACE_SECONDS, signal.SIGKILL))))

@@ -12,7 +12,7 @@ from observer.approvals.gate import Answer
 from observer.model import lifecycle as life
 from observer.model.approval import PULSE, Verdict
 from observer.model.calls import Call
-from observer.system.processes import with_descendants
+from observer.system.census import with_descendants
 from observer.system.terminate import terminate
 from relay.protocol.errors import PulseError
 

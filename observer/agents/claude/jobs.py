@@ -12,7 +12,7 @@ from observer.agents.claude.state import ClaudeState
 from observer.model import task
 from observer.model.private import TrackedJob, remember
 from observer.model.session import Session
-from observer.system import processes
+from observer.system import census, processes
 from observer.system.text import content_hash, one_line
 from relay.protocol.state import Job
 
@@ -115,4 +115,4 @@ def find_processes(
         return False
 
     is_unique = not any(other.text == job.job.text for other in others if other.id != job.job.id)
-    return processes.with_descendants(filter(is_its, commands))
+    return census.with_descendants(filter(is_its, commands))

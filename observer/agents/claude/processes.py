@@ -10,7 +10,7 @@ import psutil
 from pydantic import BaseModel, ValidationError
 
 from observer.model.lifecycle import Pane
-from observer.system import processes
+from observer.system import census, processes
 from observer.system.paths import HANDLER
 from observer.system.processes import ProcessId
 from observer.workers import tmux
@@ -89,8 +89,7 @@ def commands(session_ids: Collection[str], agent_ids: list[ProcessId]) -> set[ps
     """
     agents = processes.find_all(agent_ids)
     roots, spared = [], {psutil.Process()}
-    for process in psutil.process_iter():
-        variables = processes.environment(process)
+    for process, variables in census.environments().items():
         if variables.get("CLAUDE_CODE_SESSION_ID") in session_ids and "CLAUDE_PID" in variables:
             roots.append(process)
     for agent in agents:
@@ -99,7 +98,7 @@ def commands(session_ids: Collection[str], agent_ids: list[ProcessId]) -> set[ps
             for child in agent.children():
                 with contextlib.suppress(OSError):
                     roots += [child] * (os.getpgid(child.pid) != os.getpgid(agent.pid))
-    found = processes.with_descendants(root for root in roots if root not in spared) - spared
+    found = census.with_descendants(root for root in roots if root not in spared) - spared
     return {process for process in found if not _is_handler(process, [agent.pid for agent in agents])}
 
 

@@ -25,7 +25,7 @@ class Block(BaseModel):
     thinking: str = ""
     id: str = Field(default="", max_length=200)
     name: str = Field(default="", max_length=200)
-    input: dict[str, Any] = {}
+    input: dict[str, Any] = Field(default_factory=dict)
     tool_use_id: str = ""
     is_error: bool | None = None
     content: Any = None
@@ -50,11 +50,12 @@ class _PermissionDecision(BaseModel):
     source: str = ""
 
 
-class _Limit(BaseModel):
+# A default that can change is copied for every line, so these two are frozen.
+class _Limit(BaseModel, frozen=True):
     resetsAt: float | None = Field(default=None, allow_inf_nan=False)
 
 
-class Compaction(BaseModel):
+class Compaction(BaseModel, frozen=True):
     trigger: str = ""
     preTokens: int = 0
 
@@ -107,7 +108,7 @@ class Entry(BaseModel):
     toolDenialKind: str | None = None
     permissionDecision: _PermissionDecision | None = None
     totalCostUSD: float = Field(default=0, ge=0, allow_inf_nan=False)
-    modelUsage: dict[str, Charge] = {}
+    modelUsage: dict[str, Charge] = Field(default_factory=dict)
     startTime: float | None = None
     requestedModel: str | None = None
     apiError: str | None = None

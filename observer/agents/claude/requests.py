@@ -105,6 +105,7 @@ class HookRequests:
                 if answer := self._gate.collect(self._session, caller.key):
                     return self._output(hook, caller.agent_pid, answer, hook.tool_use_id or "")
             await changed.wait()
+            await self._tasks.take_turn("answers")
 
     def _output(self, hook: Hook, pid: int, answer: Answer, call_id: str) -> Output:
         if hook.stage == "prompt" and answer.approval and answer.approval.card.status == "expired":

@@ -22,7 +22,7 @@ from observer.agents.runner import HeadlessRunner
 from observer.model import lifecycle as life
 from observer.model.private import TrackedJob
 from observer.model.session import Session
-from observer.system import processes, spawn
+from observer.system import census, processes, spawn
 from observer.system.processes import ProcessId
 from observer.workers.manager import find_program
 from observer.workers.terminal import TerminalRequest
@@ -136,8 +136,7 @@ class DriverController(Controller):
         session, profile, state = self.session, self._drivers.profile, self.codec.state
         ids = {state.agent_session_id, *state.subagent_ids} - {None}
 
-        def is_marked(process: psutil.Process) -> bool:
-            variables = processes.environment(process)
+        def is_marked(variables: dict[str, str]) -> bool:
             named = any(variables.get(name) in ids for name in profile.session_variables)
             return named or variables.get(protocol.SESSION_VARIABLE) == session.id
 
@@ -155,10 +154,12 @@ class DriverController(Controller):
             agents = processes.find_all(session.lifecycle.process_ids)
             spared, hosts = {psutil.Process(), *agents}, self.worker_agent()()
             marked = [
-                process for process in psutil.process_iter() if process not in spared and is_marked(process)
+                process
+                for process, variables in census.environments().items()
+                if process not in spared and is_marked(variables)
             ]
             # While its driver lives, the agent is interrupted and closed instead, so that it saves its session.
-            found = processes.with_descendants([*hosts, *marked]) - spared
+            found = census.with_descendants([*hosts, *marked]) - spared
             return {process for process in found if not any(is_machinery(process, host) for host in hosts)}
 
         return search

@@ -67,7 +67,7 @@ async def test_revoking_another_device_needs_the_passkey(observer):
 async def test_when_a_device_was_last_seen_outlives_a_restart_and_needs_no_disk(observer, monkeypatch):
     await observer.sealed("hello")
     seen_at = observer.now
-    observer.now += 3600
+    await observer.wait(3600)
     await observer.restart()
     assert await listed(observer, "seen_at") == [seen_at]
 

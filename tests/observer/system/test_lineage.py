@@ -10,8 +10,8 @@ import sys
 import psutil
 import pytest
 
+from observer.system import census, processes
 from observer.system import lineage as module
-from observer.system import processes
 from observer.system.lineage import Descendant, Lineage, Origin
 from observer.system.processes import ProcessId
 from support.desk import Terminal
@@ -56,7 +56,7 @@ def agents(monkeypatch):
     jobs = []
     started = Agent(jobs), Agent(jobs)
     yield started
-    for process in processes.with_descendants(processes.find_all(jobs)):
+    for process in census.with_descendants(processes.find_all(jobs)):
         with contextlib.suppress(psutil.Error):
             process.kill()
     for agent in started:
