@@ -3,11 +3,20 @@
 import os
 import stat
 import tempfile
+import time
 from collections.abc import Collection, Iterator
 
 from observer.checkpoints import objects
 from observer.checkpoints.objects import ABSENT, Objects, Version, look_at
-from observer.checkpoints.project import Change, Project, above, is_cache, is_within
+from observer.checkpoints.project import (
+    RECENT_SECONDS,
+    TICK_SECONDS,
+    Change,
+    Project,
+    above,
+    is_cache,
+    is_within,
+)
 from observer.checkpoints.regenerable import CACHES, DATA_FILE
 from observer.model.calls import Call
 from observer.risk.words import UNKNOWN
@@ -16,6 +25,7 @@ from observer.risk.words import UNKNOWN
 MAX_FILES = 10_000
 MAX_BYTES = 200_000_000
 MAX_TARGETS = 2000
+MAX_LOOKS = 1000
 # They change nothing but what their arguments name.
 _PLAIN = """
     : [ cat cd chmod cp date echo exit false grep head ln ls mkdir mv printf pwd rm rmdir sleep tail tee test touch true
@@ -126,6 +136,24 @@ def save(store: Objects, paths: list[str], private: Collection[str]) -> dict[str
         if len(found) > MAX_FILES or size > MAX_BYTES:
             return {each: objects.unsaved(seen) for each in paths if (seen := look_at(each))}
     return {path: store.save(path) for path in found}
+
+
+def is_unseen(paths: list[str], project: Project) -> bool:
+    """Whether they may hold a version that the last checkpoint lacks. That costs less to find out than a checkpoint."""
+    waiting, tree, looks = list(paths), project.tree, 0
+    while waiting:
+        if project.is_ignored(path := waiting.pop()) or (status := look_at(path)) is None:
+            continue
+        # Some file systems keep whole seconds.
+        lag = RECENT_SECONDS if status.st_ctime.is_integer() else TICK_SECONDS
+        if not status.st_ctime + lag <= tree.scanned_at <= time.time():
+            return True
+        if stat.S_ISDIR(status.st_mode):
+            is_known = path.removeprefix(f"{project.root}/") in tree.folders and os.access(path, os.R_OK)
+            if not is_known or (looks := looks + len(names := os.listdir(path))) > MAX_LOOKS:
+                return True
+            waiting += [f"{path}/{name}" for name in names]
+    return False
 
 
 def overlap(paths: list[str], others: list[str]) -> bool:

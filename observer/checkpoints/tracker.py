@@ -9,7 +9,6 @@ import asyncio
 import contextlib
 import logging
 import math
-import os
 import time
 from collections import defaultdict
 from collections.abc import Collection
@@ -18,8 +17,7 @@ from functools import partial
 
 from observer.checkpoints import repository, review, targets
 from observer.checkpoints.attribution import Window
-from observer.checkpoints.objects import look_at
-from observer.checkpoints.project import TICK_SECONDS, TooLarge
+from observer.checkpoints.project import TooLarge
 from observer.checkpoints.vault import Key, Vault
 from observer.checkpoints.windows import HEARD_LATE_SECONDS, Watched, Windows
 from observer.checkpoints.work import Record
@@ -303,12 +301,10 @@ class Checkpoints:
         vault, call, project = self.vault, watched.call, self.vault.project(window.root)
         window.targets = targets.named_by(call)
         if watched.waited:
-            at_risk, since = targets.at_risk(call), project.tree.scanned_at - TICK_SECONDS
-            inside = (path for path in at_risk if not project.is_ignored(path))
-            is_unseen = any(
-                os.path.isdir(p) or ((status := look_at(p)) and status.st_ctime > since) for p in inside
-            )
-            if pending is not None and (is_unseen or targets.overlap(at_risk, pending)):
+            at_risk = targets.at_risk(call)
+            if pending is not None and (
+                targets.overlap(at_risk, pending) or targets.is_unseen(at_risk, project)
+            ):
                 return False
             window.watched = targets.outside(at_risk, project, vault.private)
             window.saved = targets.save(vault.objects, window.watched, vault.private)

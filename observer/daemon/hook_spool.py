@@ -1,8 +1,8 @@
 """Takes in the hooks that start no Python, which hooks/run.sh leaves as files in the spool folder.
 
-A hook that only reports is named `AGENT_PID.WRITER_PID`. A `PreToolUse` also has `.1` if its session is attended, or
-else `.0`, and an empty file beside it for the answer. Its writer sends a signal, and waits for one in return. If it
-then finds no answer, it starts the handler, which asks under the same key.
+A hook that only reports is named `AGENT_PID.WRITER_PID`. One that asks about a call also has `.1` if its session is
+attended, or else `.0`, and an empty file beside it for the answer. Its writer sends a signal, and waits for one in
+return. If it then finds no answer, it starts the handler, which asks under the same key.
 """
 
 import asyncio

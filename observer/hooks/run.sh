@@ -41,7 +41,8 @@ await_answer() {
 } 2>/dev/null
 
 # Most calls are answered at once, through the spool, and start no Python. For the rest the handler asks again.
-if [ "$event" = PreToolUse ] && [ "$CLAUDE_PID" = "$PPID" ] && [ -x "$python" ] && [ -e "$handler" ]; then
+if { [ "$event" = PreToolUse ] || [ "$event" = PermissionRequest ]; } &&
+  [ "$CLAUDE_PID" = "$PPID" ] && [ -x "$python" ] && [ -e "$handler" ]; then
   payload=$(command -p cat) spooled=$state/spool/$PPID.$$.0
   [ "$CLAUDE_CODE_SESSION_ATTENDED" != 1 ] || spooled=${spooled%0}1
   {
