@@ -7,6 +7,7 @@ import sqlite3
 import subprocess
 import urllib.request
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from observer import settings
@@ -101,7 +102,8 @@ def _relay(found: dict[str, Any]) -> str:
 
 
 def _app(launch: Launch) -> str:
-    https = urllib.request.HTTPSHandler(context=platform.current.tls_context())
+    context = platform.current.tls_context() if launch.app_url.startswith("https:") else None
+    https = urllib.request.HTTPSHandler(context=context)
     proxies: dict[str, str] | None = {} if launch.way_in in ("loopback", "lan") else None
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler(proxies), https).open(
@@ -190,9 +192,11 @@ def run(paths: Paths) -> bool:
             "Warnings": lambda: _warnings(found),
         }
     healthy = True
-    for name, check in checks.items():
+    # Several checks start Claude Code or wait for the network.
+    threads = ThreadPoolExecutor(len(checks))
+    for name, outcome in [(name, threads.submit(check)) for name, check in checks.items()]:
         try:
-            mark, words = "ok", check()
+            mark, words = "ok", outcome.result()
         except Advice as advice:
             mark, words = "note", str(advice)
         except PulseError as error:

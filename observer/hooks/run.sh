@@ -43,7 +43,8 @@ await_answer() {
 # Most calls are answered at once, through the spool, and start no Python. For the rest the handler asks again.
 if { [ "$event" = PreToolUse ] || [ "$event" = PermissionRequest ]; } &&
   [ "$CLAUDE_PID" = "$PPID" ] && [ -x "$python" ] && [ -e "$handler" ]; then
-  payload=$(command -p cat) spooled=$state/spool/$PPID.$$.0
+  payload=$(command -p cat) || exit 2
+  spooled=$state/spool/$PPID.$$.0
   [ "$CLAUDE_CODE_SESSION_ATTENDED" != 1 ] || spooled=${spooled%0}1
   {
     if printf %s "$payload" >&3; then

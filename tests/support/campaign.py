@@ -18,6 +18,7 @@ import socketio
 
 from relay.protocol.errors import PulseError
 from support.campaign_steering import SteeredSession, Steering
+from support.hook_parent import HookParent
 from support.hook_player import HookPlayer, tool_call
 from support.laptop import free_port
 from support.phone import Phone
@@ -38,6 +39,8 @@ class _Agent(HookPlayer):
     def __init__(self, laptop, session, received, folder):
         super().__init__(laptop, session, attended=False)
         self._received, self.folder = received, folder
+        # The hooks of the other half start the handler at once.
+        self._run = HookParent(laptop).run if int(session[1:]) % 2 else None
         folder.mkdir(exist_ok=True)
 
     async def begin_turn(self):
@@ -51,7 +54,7 @@ class _Agent(HookPlayer):
     async def fire(self, event, **fields):
         """Returns the hook's output, or None if the hook failed or was killed."""
         ran = await self.laptop.hook(
-            event, self.session, env={EVENT_VARIABLE: event}, cwd=str(self.folder), **fields
+            event, self.session, env={EVENT_VARIABLE: event}, run=self._run, cwd=str(self.folder), **fields
         )
         if ran.code:
             return None
@@ -66,7 +69,7 @@ class _Agent(HookPlayer):
 def _killable_hooks():
     """This process's running hook commands, except those that carry text: nobody would send that text again."""
     found = []
-    for child in psutil.Process().children():
+    for child in psutil.Process().children(recursive=True):
         with contextlib.suppress(psutil.Error):
             if child.environ().get(EVENT_VARIABLE) not in (None, "MessageDisplay"):
                 found.append(child)

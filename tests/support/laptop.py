@@ -183,12 +183,12 @@ class Laptop:
         """Starts `claude -p`. Await the task for how it ended."""
         return asyncio.create_task(self.run("claude", "-p", prompt, *arguments, **options))
 
-    def hook(self, event, session="s1", *, raw=None, env=None, **fields):
+    def hook(self, event, session="s1", *, raw=None, env=None, run=None, **fields):
         """Runs the installed hook command as Claude Code would. Await the task for its answer."""
         command = json.loads(self.settings.read_text())["hooks"][event][-1]["hooks"][0]["command"]
         payload = {"hook_event_name": event, "session_id": session, "cwd": str(self.project), **fields}
         given = json.dumps({"permission_mode": "default", **payload}).encode() if raw is None else raw
-        return asyncio.create_task(self.run("/bin/sh", "-c", command, given=given, env=env))
+        return asyncio.create_task((run or self.run)("/bin/sh", "-c", command, given=given, env=env))
 
     def gate(self, command, session="s1", **more):
         put_at_stake(self.project, command)

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from observer.checkpoints import objects, project
+from observer.checkpoints import objects, project, targets
 from relay.protocol.errors import PulseError
 from support.folders import contents, difference, random_command, sh
 from support.waiting import until
@@ -228,6 +228,24 @@ async def test_what_the_user_changes_while_a_card_waits_is_not_the_calls_and_is_
     assert await held.decision() == "allow"
     sh(repository, "rm -rf data")
     await agent.finish({name: held.payload[name] for name in ("tool_name", "tool_input", "tool_use_id")})
+    await agent.end()
+    await agent.undo()
+    assert contents(repository) == before
+
+
+@pytest.mark.parametrize(
+    "meanwhile", ["", "echo x >> src/lib/c.txt", "echo x > src/lib/new", "mv src old && mv data src"]
+)
+async def test_a_folder_is_saved_again_before_its_removal_only_if_it_has_changed(
+    agent, repository, meanwhile
+):
+    await asyncio.sleep(project.TICK_SECONDS * 2)
+    await agent.begin()
+    sh(repository, meanwhile)
+    tracked = agent.observer.app.checkpoints.vault.project(str(repository))
+    assert targets.is_unseen([f"{repository}/src"], tracked) == bool(meanwhile)
+    before = contents(repository)
+    await agent.run("rm -rf src")
     await agent.end()
     await agent.undo()
     assert contents(repository) == before
