@@ -27,7 +27,7 @@ async def _play(scene, scale: int) -> dict[str, Row]:
 async def main() -> None:
     print("In ms, small / large. `held` is the observer's slowest answer to a second client meanwhile, and")
     print(
-        "`held, CPU` the most CPU time that it used during one such answer, which other load does not swell."
+        "`held, CPU` the most CPU time that it used during one such answer, which other load swells far less."
     )
     print(" " * 34 + "".join(f"{title:>15}" for title in (*WAYS, "held", "held, CPU")))
     only, over = os.environ.get("ONLY"), []

@@ -94,7 +94,8 @@ class Meter:
     async def each_way(self, name: str, kind: str, cli: tuple = (), /, **fields: object):
         """For a command that can be repeated. Returns its first answer."""
         ways = WAYS if cli else WAYS[:2]
-        return [await self.one_way(name, way, kind, cli, **fields) for way in ways][0]  # noqa: RUF015
+        answers = [await self.one_way(name, way, kind, cli, **fields) for way in ways]
+        return answers[0]
 
     async def cards(self, count: int) -> list[dict]:
         """The open cards, once the phone has that many."""

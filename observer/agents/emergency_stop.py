@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Literal
 from weakref import WeakSet
@@ -49,7 +49,9 @@ class EmergencyStop:
         self._sweeps: dict[Session, asyncio.Task[float | None]] = {}
         self._hit: WeakSet[Session] = WeakSet()
 
-    def stop(self, sessions: Iterable[Session], by: str, device: str | None, only_work: bool = False) -> None:
+    def stop(
+        self, sessions: Collection[Session], by: str, device: str | None, only_work: bool = False
+    ) -> None:
         """Runs in a transaction. Whatever fails for one session, the others are stopped and its commands ended.
 
         With `only_work`, a session in which nothing runs keeps its state and its agent. The stop holds there too.
@@ -66,8 +68,8 @@ class EmergencyStop:
                 session.apply(request, effects=False)
             self._store.after_commit(partial(self._start, session, again))
 
-    def _with_asked(self, sessions: Iterable[Session]) -> list[Session]:
-        return list(dict.fromkeys(each for one in sessions for each in (one, *self._store.asked_by(one))))
+    def _with_asked(self, sessions: Collection[Session]) -> list[Session]:
+        return list(dict.fromkeys([*sessions, *self._store.asked_by(*sessions)]))
 
     async def wait(self, sessions: Collection[Session]) -> set[Session]:
         """Until their commands have ended. Returns the sessions that had any."""

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import gc
 import logging
 import os
 import shutil
@@ -44,7 +43,7 @@ from observer.commands.recent_diffs import RecentDiffs
 from observer.commands.sessions import SessionCommands
 from observer.commands.terminals import TerminalCommands
 from observer.commands.undo import UndoCommands
-from observer.daemon import hook_spool, openapi
+from observer.daemon import hook_spool, openapi, pauses
 from observer.daemon.api import Api, Request, Route, WithEnvironment
 from observer.daemon.ask_api import AskApi
 from observer.daemon.bridge_api import BridgeApi
@@ -87,8 +86,6 @@ CHECK_SECONDS = 4
 CLEANUP_SECONDS = 20
 PRUNE_SECONDS = 3600
 RESERVE_BYTES = 1_000_000
-# After each system call, the event loop waits this long for a thread that computes. Python's default is 5 ms.
-SWITCH_SECONDS = 0.001
 
 
 def _keep_reserve(paths: Paths) -> None:
@@ -324,8 +321,7 @@ async def _serve(paths: Paths) -> None:
         observer.tasks.start(adapter.run())
     for work in (observer.relay_keeper.run(), observer.command_watch.run()):
         observer.tasks.start(work)
-    gc.freeze()
-    sys.setswitchinterval(SWITCH_SECONDS)
+    observer.tasks.start(pauses.keep_short())
     log.info("observer %d is serving", os.getpid())
     await observer.done.wait()
     if not paths.marker.exists():

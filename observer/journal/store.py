@@ -281,10 +281,11 @@ class Store:
         asker = self.find(session.view.parent) if session.view.parent else None
         return [asker, *self.askers(asker)] if asker else []
 
-    def asked_by(self, session: Session) -> list[Session]:
-        """The sessions that it has asked and that have yet to end, with those that they have asked."""
-        own = [each for each in self.loaded() if each.has_open_ask and each.view.parent == session.id]
-        return [each for asked in own for each in (asked, *self.asked_by(asked))]
+    def asked_by(self, *askers: Session) -> list[Session]:
+        """The sessions that they have asked and that have yet to end, with those that these have asked."""
+        names = {session.id for session in askers}
+        own = [each for each in self.loaded() if each.has_open_ask and each.view.parent in names]
+        return own and [*own, *self.asked_by(*own)]
 
     def reply_to(self, command: str) -> str | None:
         if unsaved := self._unsaved.get(("commands", command)):

@@ -114,6 +114,13 @@ async def test_a_crowd_of_busy_sessions_is_not_polled_at_every_tick(observer, mo
     assert polls == []
 
 
+async def test_stopping_everything_goes_through_the_sessions_only_a_few_times(observer, calls_of):
+    await crowd(observer, 30)
+    passes = calls_of(observer.store, "loaded")
+    assert len((await observer.command("stop", session=None)).sessions) == 30
+    assert len(passes) < 30
+
+
 async def test_a_stop_from_a_device_does_not_wait_for_the_disk_on_the_loop(observer, calls_of):
     await crowd(observer, 1)
     syncs = calls_of(os, "fsync")
