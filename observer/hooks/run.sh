@@ -31,15 +31,6 @@ wake_observer() {
   kill -s URG "$observer"
 } 2>/dev/null
 
-# The observer signals when it has written to descriptor 4, or when it holds the call. Only a whole answer ends in a newline.
-await_answer() {
-  command -p sleep 1 >/dev/null &
-  trap 'kill $!' URG
-  if wake_observer; then wait $!; else kill $!; fi
-  trap - URG
-  IFS= read -r answer <&4
-} 2>/dev/null
-
 # Most calls are answered at once, through the spool, and start no Python. For the rest the handler asks again.
 if { [ "$event" = PreToolUse ] || [ "$event" = PermissionRequest ]; } &&
   [ "$CLAUDE_PID" = "$PPID" ] && [ -x "$python" ] && [ -e "$handler" ]; then
@@ -47,11 +38,19 @@ if { [ "$event" = PreToolUse ] || [ "$event" = PermissionRequest ]; } &&
   spooled=$state/spool/$PPID.$$.0
   [ "$CLAUDE_CODE_SESSION_ATTENDED" != 1 ] || spooled=${spooled%0}1
   {
+    # The observer signals when it has answered or holds the call. A poll may find the payload as soon as it is written.
+    command -p sleep 1 >/dev/null 5>&- &
+    trap 'kill $!' URG
     if printf %s "$payload" >&3; then
-      await_answer && printf %s "$answer" && exit 0
+      if wake_observer; then wait $!; else kill $!; fi
+      trap - URG
+      # Only a whole answer ends in a newline.
+      IFS= read -r answer <&4 && printf %s "$answer" && exit 0
       handle 2>&5
       exit 2
     fi
+    kill $!
+    trap - URG
   } 5>&2 2>/dev/null 3>"$spooled" <"$spooled" 4>"$spooled.answer" 4<"$spooled.answer"
   # The disk is full or read-only.
   printf %s "$payload" | { handle; exit 2; }
