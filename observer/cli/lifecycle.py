@@ -1,5 +1,6 @@
 """The commands that install, start, stop and check Pulse."""
 
+import signal
 import sys
 
 import click
@@ -82,10 +83,24 @@ def diagnose() -> None:
 @click.command()
 @click.option("--fast", is_flag=True, help="Leave out the pauses.")
 def demo(fast: bool) -> None:
-    """Play a labelled demo session through the real hooks. It needs no agent and no login."""
+    """Play a labelled demo session through the real hooks. It needs no agent and no login.
+
+    Run `pulse up` first. The session changes files in a temporary folder. On a terminal, with a device paired, that
+    folder stays until Ctrl-C, so that you can undo and redo the changes.
+    """
     from observer.demo import story
 
-    story.play(Paths.find(), output.say, pace=0 if fast else 1)
+    endings = (signal.SIGINT, signal.SIGHUP, signal.SIGTERM)
+
+    def end(*_: object) -> None:
+        # A terminal that closes can hang up twice, and the second must not cut the clearing away short.
+        for number in endings:
+            signal.signal(number, signal.SIG_IGN)
+        raise KeyboardInterrupt
+
+    for number in endings:
+        signal.signal(number, end)
+    story.play(Paths.find(), output.say, pace=0 if fast else 1, stays=sys.stdout.isatty())
 
 
 @click.command()

@@ -14,6 +14,7 @@ from typing import Any
 from observer.system.paths import HANDLER, Paths
 
 MODEL = "claude-sonnet-5-6"
+BRANCH = "rate-limit"
 
 
 class Stopped(Exception):
@@ -52,7 +53,7 @@ class Actor:
 
     def _write(self, kind: str, **message: object) -> None:
         with self._transcript.open("a") as file:
-            print(json.dumps({"type": kind, "message": message, "gitBranch": "rate-limit"}), file=file)
+            print(json.dumps({"type": kind, "message": message, "gitBranch": BRANCH}), file=file)
 
     def pause(self, seconds: float) -> None:
         time.sleep(seconds * self._pace)

@@ -1,16 +1,22 @@
-"""The demo's story. Its files are real, in a temporary folder. Its commands are never run."""
+"""The demo's story. Its commands are never run, but its files are real, in a temporary folder.
+
+So the gate's look at them, their checkpoints and their undo are those of any session.
+"""
 
 import contextlib
 import shutil
 import subprocess
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 from observer.client import Client
-from observer.demo.actor import Actor, Stopped
+from observer.demo.actor import BRANCH, Actor, Stopped
 from observer.system import spawn
 from observer.system.paths import Paths
+
+STAY_MINUTES = 15
 
 _SERVER = """import { createServer } from "./http";
 import { login, logout } from "./routes/auth";
@@ -45,6 +51,11 @@ _FILES = {
     "src/legacy/throttle.ts": "// Unused.\nexport const throttle = () => {};\n",
     "test/auth.test.ts": 'test("logs in", () => {});\n',
 }
+# The user's own work, in no commit. The story's agent overlooks it.
+_UNCOMMITTED = {
+    "src/legacy/NOTES.md": "The admin pages may still need this throttle.\n",
+    "src/legacy/blocklist.csv": "address,reason\n192.0.2.17,guessed passwords\n198.51.100.4,scraped beacons\n",
+}
 _PLAN = """## Rate-limit the login route
 
 1. Add a sliding-window limiter in `src/rateLimit.ts`.
@@ -68,7 +79,8 @@ _TODOS = (
 )
 
 
-def play(paths: Paths, tell: Callable[[str], None], pace: float) -> None:
+def play(paths: Paths, tell: Callable[[str], None], pace: float, *, stays: bool = False) -> None:
+    """With `stays`, the files outlast the story, so that a paired device can undo its changes."""
     paired = Client(paths).request("GET", "/health")["devices"]
     folder = Path(tempfile.mkdtemp(prefix="pulse-demo-"))
     actor = Actor(paths, folder, pace)
@@ -81,31 +93,53 @@ def play(paths: Paths, tell: Callable[[str], None], pace: float) -> None:
     try:
         _make_project(actor.project)
         _open_terminal(paths, actor.project)
+        _act(actor)
+        if stays and paired:
+            _stay(actor.project, tell)
+        tell("The demo is over.")
+    except (Stopped, KeyboardInterrupt):
+        tell("The demo was stopped.")
+    finally:
+        shutil.rmtree(folder)
+
+
+def _act(actor: Actor) -> None:
+    try:
         actor.fire("SessionStart")
         actor.fire("UserPromptSubmit", prompt="Demo: add rate limiting to the login route")
         actor.fire("Stop", last_assistant_message=_work(actor))
         actor.pause(3)
-        tell("The demo is over.")
     except (Stopped, KeyboardInterrupt):
         actor.fire("Interrupt")
-        tell("The demo was stopped.")
+        raise
     finally:
         actor.fire("SessionEnd")
-        shutil.rmtree(folder)
+
+
+def _stay(project: Path, tell: Callable[[str], None]) -> None:
+    with contextlib.suppress(KeyboardInterrupt):
+        tell(f"Now open the session on your phone, and try Review, Undo and Redo. They act on\n  {project}")
+        tell(f"That folder is deleted when you press Ctrl-C, or in {STAY_MINUTES} minutes.")
+        time.sleep(STAY_MINUTES * 60)
+
+
+def _write(project: Path, files: dict[str, str]) -> None:
+    for name, text in files.items():
+        (project / name).parent.mkdir(parents=True, exist_ok=True)
+        (project / name).write_text(text)
 
 
 def _make_project(project: Path) -> None:
-    for name, text in _FILES.items():
-        (project / name).parent.mkdir(parents=True, exist_ok=True)
-        (project / name).write_text(text)
+    _write(project, _FILES)
     identity = ("-c", "user.name=Demo", "-c", "user.email=demo@example.com")
     isolated = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1"}
+    steps = (("init",), ("checkout", "-b", BRANCH), ("add", "."), (*identity, "commit", "-m", "Start"))
     with contextlib.suppress(OSError):
-        for step in (("init",), ("add", "."), (*identity, "commit", "-m", "Start")):
+        for step in steps:
             subprocess.run(
                 [shutil.which("git") or "git", *step], cwd=project, env=isolated, capture_output=True
             )
-    (project / "src/legacy/NOTES.md").write_text("The admin pages may still need this throttle.\n")
+    _write(project, _UNCOMMITTED)
 
 
 def _open_terminal(paths: Paths, project: Path) -> None:
@@ -165,9 +199,10 @@ def _work(actor: Actor) -> str:
     report = "✓ test/auth.test.ts (14 tests)\n\nTest Files  1 passed\n     Tests  14 passed"
     tested = actor.use("Bash", {"command": "npm test"}, lambda: report, asks=True)
     _progress(actor, 4)
-    actor.say("Nothing imports the old throttle any more, so I'd like to remove it.")
+    actor.say("Nothing imports the old throttle, and git has its history, so I'll remove the folder.")
+    # The agent does not ask. It is the gate that holds this call, for what it finds on the disk.
     cleaned = actor.use(
-        "Bash", {"command": "rm -rf src/legacy"}, lambda: shutil.rmtree(project / "src/legacy"), asks=True
+        "Bash", {"command": "rm -rf src/legacy"}, lambda: shutil.rmtree(project / "src/legacy")
     )
     _progress(actor, 5)
     return _conclude(

@@ -1,8 +1,9 @@
 """`up`, `down`, `status`, `doctor` and `demo`, as a new user meets them."""
 
-import asyncio
 import json
+import signal
 
+from support.desk import Terminal
 from support.waiting import until
 
 
@@ -36,20 +37,34 @@ async def test_up_shows_a_code_and_starts_only_what_is_missing(scratch):
     assert not scratch.processes()
 
 
-async def test_the_demo_is_labelled_obeys_its_cards_and_touches_nothing(laptop, phone):
-    demo = asyncio.create_task(laptop.pulse("demo", "--fast"))
-    kinds = []
-    while await until(lambda: phone.cards() or demo.done()) is not True:
-        [card] = phone.cards()
-        kinds.append(card["kind"] if card["kind"] != "tool" else card["risk"])
-        await phone.decide(card, card["risk"] != "destructive", answers=["20"] * len(card["questions"]))
-        await until(lambda card=card: card not in phone.cards())
-    assert kinds == ["question", "plan", "changing", "changing", "destructive"]
+async def test_the_demo_obeys_its_cards_names_a_loss_can_be_undone_and_leaves_nothing(laptop, phone):
+    async with Terminal(laptop, laptop.program, "demo", "--fast", columns=200) as demo:
+        kinds = []
+        while await until(lambda: phone.cards() or "Ctrl-C" in demo.text(), explain=demo.text) is not True:
+            [card] = phone.cards()
+            kinds.append(card["kind"] if card["kind"] != "tool" else card["risk"])
+            is_wanted = card["preview"]["body"]["text"] != "npm test"
+            await phone.decide(card, is_wanted, answers=["20"] * len(card["questions"]))
+            await until(lambda card=card: card not in phone.cards())
+        assert kinds == ["question", "plan", "changing", "changing", "destructive"]
+        assert "2 exist nowhere else" in card["reason"]
+
+        played = card["session"]
+        [source] = (laptop.root / "tmp").glob("pulse-demo-*/acme/lighthouse/src")
+        await laptop.session_in("ended", played)
+        await laptop.pulse("undo", played, "--yes")
+        assert "admin pages" in (source / "legacy/NOTES.md").read_text()
+        assert "guard" not in (source / "server.ts").read_text()
+        await laptop.pulse("redo", played, "--yes")
+        assert sorted(each.name for each in source.iterdir()) == ["rateLimit.ts", "routes", "server.ts"]
+
+        demo.child.kill(signal.SIGHUP)
+        assert await demo.exit_status() == 0
     await until(lambda: [(s["state"], s["demo"]) for s in laptop.sessions()] == [("ended", True)] * 2)
     log = (await laptop.pulse("log", "demo")).out
-    assert ("**20** attempts" in log, "| Kept |" in log) == (True, True)
-    [played] = [each["id"] for each in laptop.sessions() if each["id"].startswith("demo-")]
+    assert ("**20** attempts" in log, "| Not run |" in log) == (True, True)
     assert "edited" in [each["operation"] for each in (await laptop.pulse("diff", played, "--json")).json]
+    assert (await laptop.pulse("undo", played, "--yes", check=False)).code == 1
     assert not [*laptop.project.iterdir(), *(laptop.root / "tmp").glob("pulse-demo*")]
 
 

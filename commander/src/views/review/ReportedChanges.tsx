@@ -7,10 +7,7 @@ import { DiffView } from "../text/DiffView";
 /** The session's diff in one piece, or one file's. It is all that a laptop without checkpoints can give. */
 export function ReportedChanges({ path }: { path: string | null }) {
   const { machine, session } = useScope();
-  const { version } = session.checkpoints;
-  const problem = session.demo
-    ? "A demo has no checkpoints, so it has no review or undo."
-    : session.checkpoints.problem;
+  const { version, problem } = session.checkpoints;
   const { data, error } = useQuery(machine.link.channel, "diff", { session: session.id, path }, [
     version,
     session.files_touched,
