@@ -27,6 +27,7 @@ CHECKOUT_SECONDS = 900
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 _image_option = click.option("--image", "images", multiple=True, type=_FILE, help="Attach an image.")
 _file_option = click.option("--file", "files", multiple=True, type=_FILE, help="Attach any other file.")
+_FOLDER = click.Path(file_okay=False)
 
 
 def _config_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -79,7 +80,7 @@ def _submit(
 @click.argument("task", nargs=-1)
 @click.option("--agent", default="claude", show_default=True)
 @click.option("--detach", is_flag=True, help="Print the session's id and return.")
-@click.option("--cwd", default=".", metavar="FOLDER", help="Where to run it.")
+@click.option("--cwd", default=".", type=_FOLDER, metavar="FOLDER", help="Where to run it.")
 @click.option("--resume", metavar="SESSION", help="Continue this session.")
 @click.option("--worktree", is_flag=True, help="Run it in a new git worktree and branch.")
 @click.option(
@@ -234,7 +235,7 @@ def _show_group(group: dict[str, Any]) -> None:
     help="Repeat for several agents.  [default: claude]",
 )
 @click.option("--budget", type=float, metavar="USD", help="The cost limit for the whole group.")
-@click.option("--cwd", default=".", metavar="FOLDER")
+@click.option("--cwd", default=".", type=_FOLDER, metavar="FOLDER")
 @_config_options
 @output.json_option
 def fan(
