@@ -52,6 +52,9 @@ async def test_the_demo_from_end_to_end(new_phone, laptop, size):
 
     edit = card(page, "const guard")
     await expect(button(edit, "Approve")).to_be_enabled()
+    if size == "small":
+        for needed in (edit.locator("[data-kind=added]").last, button(edit, "Approve")):
+            await expect(needed).to_be_in_viewport(ratio=1)
     await audit(page)
     if size == "desktop":
         await page.keyboard.press("j")
@@ -62,7 +65,7 @@ async def test_the_demo_from_end_to_end(new_phone, laptop, size):
 
     await open_session(page, "rate limiting")
     await button(card(page, "npm test"), "Approve").click()
-    await button(card(page, "rm -rf"), "Approve").click()
+    await button(card(page, "2 exist nowhere else"), "Approve").click()
     await expect(button(page, "Yes, run it")).to_be_enabled()
     await audit(page)
     await button(page, "Yes, run it").click()
