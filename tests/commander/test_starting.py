@@ -175,6 +175,7 @@ async def test_choices_are_remembered_by_folder_and_a_task_can_be_written_offlin
     await expect(field(page, "In a new worktree")).not_to_be_checked()
     await expect(page.get_by_text("is out of reach")).to_be_visible()
     await start(page, "Never mind")
+    await expect(button(page, "Waiting")).to_be_disabled()
     await button(page, "Cancel").click()
     await start(page, "Tidy")
     assert scratch.sessions() == []

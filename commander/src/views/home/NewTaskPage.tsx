@@ -64,6 +64,7 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
   const texts = fan ? tasksOf(fan, text).map((task) => task.text) : [text.trim()];
   const problem = texts.map((each) => tooLong("task", each)).find(Boolean);
   const isComplete = texts.every(Boolean) && !problem;
+  const isWaiting = starting && machine.status !== "live";
 
   function pick(folder: string) {
     setPicked(folder);
@@ -139,9 +140,9 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
             </p>
           )}
           <div className="inline-form">
-            {!fan && <AttachButton to={attachments} />}
-            <MicButton voice={voice} />
-            {starting && machine.status !== "live" && (
+            {!isWaiting && !fan && <AttachButton to={attachments} />}
+            {!isWaiting && <MicButton voice={voice} />}
+            {isWaiting && (
               <button type="button" className="button" onClick={stopSending}>
                 Cancel
               </button>
@@ -151,7 +152,7 @@ function TaskForm({ machine, places }: { machine: MachineView; places: Places })
               className="button primary grow"
               disabled={starting || attachments.busy || !isComplete}
             >
-              {starting && <Spinner />} {starting ? "Starting" : "Start"}
+              {starting && <Spinner />} {isWaiting ? "Waiting" : starting ? "Starting" : "Start"}
             </button>
           </div>
         </form>
