@@ -16,6 +16,7 @@ import { GateProblem } from "../shell/GateProblem";
 import { Sheet } from "../shell/Sheet";
 import { Literal } from "../text/Literal";
 import { BlockedTools, TOOL_LIST } from "./BlockedTools";
+import { FactList } from "./FactList";
 import { GATE_LEVELS, INACTIVE_GATE_LEVELS, Input, Select, Switch, TextArea } from "./fields";
 
 function Rules() {
@@ -97,17 +98,7 @@ function About() {
           </button>
         </form>
         <LimitNotice problem={titleProblem} />
-        <dl className="facts">
-          {Object.entries(facts).map(
-            ([name, value]) =>
-              value && (
-                <div key={name}>
-                  <dt>{name}</dt>
-                  <dd>{value}</dd>
-                </div>
-              ),
-          )}
-        </dl>
+        <FactList facts={facts} />
         {!machine.info?.isOutdated && (
           <button
             type="button"

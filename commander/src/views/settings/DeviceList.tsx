@@ -7,6 +7,7 @@ import type { PairedDevice } from "../../protocol/wire";
 import { useCommand, useQuery } from "../hooks/commands";
 import { Spinner } from "../shell/Empty";
 import { Sheet } from "../shell/Sheet";
+import { FactList } from "./FactList";
 import { RenameSheet } from "./RenameSheet";
 
 const REFRESH_MS = 15_000;
@@ -86,14 +87,7 @@ function DeviceSheet({ machine, device, onClose }: DeviceProps) {
             It knows {machine.name} only at {device.earlier_address}, so it does not count as paired.
           </p>
         )}
-        <dl className="facts">
-          {Object.entries(facts).map(([name, value]) => (
-            <div key={name}>
-              <dt>{name}</dt>
-              <dd>{value}</dd>
-            </div>
-          ))}
-        </dl>
+        <FactList facts={facts} />
       </Sheet>
       {step === "rename" && (
         <RenameSheet machine={machine} device={device.id} name={device.name} onClose={onClose} />
