@@ -53,7 +53,7 @@ def _line(event: dict[str, Any]) -> str | None:
         case "mail" if event["status"] != "queued":
             return f"> [{event['status']}, from {event['sender']}] {event['text']} {event['detail']}".rstrip()
         case "turn_end":
-            figures = f"{event['seconds']:.0f} s, {event['turns']} turns, {output.cost(event)}"
+            figures = f"{event['seconds']:.0f} s, {count_of(event['turns'], 'turn')}, {output.cost(event)}"
             if count := event["file_count"]:
                 figures += f", {count} file{'s' * (count != 1)} changed in turn {event['turn']}"
             return f"= {event['outcome']} ({figures}) {event['detail']}".rstrip()
