@@ -104,7 +104,10 @@ async def test_a_used_link_is_refused_and_a_revoked_phone_forgets(new_phone, lap
     [revoked] = (await laptop.pulse("devices", "--json")).json
     other = await new_phone(laptop)
     await expect(sessions(page)).to_have_count(1)
+    await laptop.pulse("name", "Studio")
+    await expect(connection(page)).to_contain_text("Studio")
     await laptop.pulse("devices", "revoke", "--", revoked["id"])
+    await expect(page.get_by_text("Studio has revoked this device")).to_be_visible()
     await expect(connection(page)).to_have_text("No longer paired")
     await expect(sessions(page)).to_have_count(0)
     await agent.ask("Bash", command="npm test")

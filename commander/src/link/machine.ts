@@ -228,7 +228,8 @@ export class MachineLink {
     if (status !== "revoked") return;
     this.stop();
     this.welcome = null;
-    this.store.setState({ mirror: EMPTY_MIRROR });
+    const { machine, lastName } = this.store.getState().mirror;
+    this.store.setState({ mirror: { ...EMPTY_MIRROR, lastName: machine?.name ?? lastName } });
   }
 
   /** Undefined for a body that is forged, or under a key that this device does not hold. */

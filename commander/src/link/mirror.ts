@@ -9,6 +9,8 @@ export interface Mirror {
   screens: Record<string, Screen>;
   /** The highest revision seen of each thing, by kind and key. */
   revs: Record<string, number>;
+  /** All that a revoked device keeps of the machine. */
+  lastName?: string;
 }
 
 export type StateHeader = Pick<StateEnvelope, "kind" | "key" | "rev" | "keep">;
@@ -98,5 +100,5 @@ export function compacted(mirror: Mirror): Mirror {
     const [kind, key = ""] = name.split("/");
     return kind === "machine" || (kind === "session" && key in sessions) || (kind === "card" && key in cards);
   });
-  return { machine: mirror.machine, sessions, cards, screens: {}, revs: Object.fromEntries(revs) };
+  return { ...mirror, sessions, cards, screens: {}, revs: Object.fromEntries(revs) };
 }

@@ -34,7 +34,7 @@ function view(link: MachineLink): MachineView {
   const { status, lastSeen, mirror } = link.store.getState();
   return {
     id: link.pairing.machine,
-    name: mirror.machine?.name ?? link.pairing.name,
+    name: mirror.machine?.name ?? mirror.lastName ?? link.pairing.name,
     link,
     status,
     lastSeen,
