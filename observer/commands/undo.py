@@ -1,6 +1,7 @@
 """Commands that take a session's changes back, and put them back again."""
 
 import contextlib
+import os
 import time
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -212,6 +213,8 @@ class UndoCommands:
 
     def _describe(self, proposal: _Proposal, root: str) -> files.UndoPlan:
         plan, notes, listed = proposal.plan, list(proposal.notes), _files(proposal.plan.writes)
+        if plan.conflicts and not os.path.isdir(root):
+            raise PulseError("conflict", f"The session's folder is gone: {review.shown(root)}")
         if plan.unsaved:
             notes.append(
                 f"Pulse has no copy of these as they were, so it leaves them: {_names(sorted(plan.unsaved), root)}."

@@ -28,6 +28,7 @@ from observer.risk.effects import (
 )
 from observer.risk.findings import Step
 from observer.risk.words import UNKNOWN, shown
+from observer.system.text import count_of
 
 _AFTER_EARLIER = "what an earlier part of this command leaves there, which Pulse cannot see yet"
 
@@ -191,9 +192,7 @@ class GitEffects:
         if state.has("stash"):
             self._hold(step, "Throws away the work that an earlier part of this command stashes")
         elif chosen:
-            self._drop(
-                step, f"Throws away {wording.count(len(chosen), 'stash', 'stashes')}", chosen, git, top
-            )
+            self._drop(step, f"Throws away {count_of(len(chosen), 'stash', 'stashes')}", chosen, git, top)
 
     def _drop(self, step: Step, text: str, commits: list[Commit], git: Repository, top: str) -> None:
         record, text = self._work.record(self._deadline.extend), f"{text}: {_subjects(commits)}"
@@ -253,7 +252,7 @@ def _subjects(commits: list[Commit]) -> str:
 
 
 def _count(commits: list[Commit]) -> str:
-    return "at least " * (len(commits) == MAX_COMMITS) + wording.count(len(commits), "commit")
+    return "at least " * (len(commits) == MAX_COMMITS) + count_of(len(commits), "commit")
 
 
 def _unquoted(name: bytes) -> str:

@@ -10,6 +10,7 @@ from observer.losses import wording
 from observer.losses.inventory import Item, Worth
 from observer.losses.loss import Loss, Removal
 from observer.losses.places import Places
+from observer.system.text import count_of
 
 _DISPOSABLE = ("scratch", "regenerable")
 _NEEDS_UNDO = ("own", "copied", "output")
@@ -46,7 +47,7 @@ def _subject(removals: Sequence[Removal], files: Sequence[Item], is_partial: boo
     if not files:
         return text
     bound = "at least " if is_partial else "up to " * any(each.is_estimate for each in removals)
-    number, size = wording.count(len(files), "file"), wording.size(sum(item.status.st_size for item in files))
+    number, size = count_of(len(files), "file"), wording.size(sum(item.status.st_size for item in files))
     return f"{text}: {bound}{number}, {size}"
 
 
@@ -94,6 +95,9 @@ def judge(
     is_whole = unsaved.isdisjoint(item.path for item in kept) and not any(each.staged for each in removals)
     undo = bool(kept) and is_whole
     if problems or is_vital:
+        subject += ", besides build output" * bool(
+            files and any(item.worth == "regenerable" for item in items)
+        )
         return Loss(first.step, ". ".join([subject, *problems]), undo=undo, paths=taken)
     return Loss(first.step, f"{subject}. {_why(items)}", is_held=False, undo=undo, paths=taken)
 

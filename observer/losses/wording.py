@@ -2,18 +2,16 @@
 
 from collections.abc import Sequence
 
+from observer.system.text import count_of
+
 MAX_NAMED = 3
-
-
-def count(number: int, one: str, many: str = "") -> str:
-    return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 def size(length: float) -> str:
     for unit, scale in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if length >= scale:
             return f"{length / scale:,.{int(length < 10 * scale)}f} {unit}"
-    return count(int(length), "byte")
+    return count_of(int(length), "byte")
 
 
 def some(names: Sequence[str]) -> str:

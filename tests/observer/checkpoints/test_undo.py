@@ -167,3 +167,10 @@ async def test_an_undo_says_that_a_checkpoint_failed_during_its_turn(agent, repo
     await agent.turn("touch later")
     assert (await agent.undo()).notes == []
     assert "A checkpoint failed during turn 1" in (await agent.undo()).notes[0]
+
+
+async def test_a_project_whose_folder_is_gone_says_so(agent, repository):
+    await agent.turn("echo more >> top.txt")
+    sh(repository.parent, f"rm -rf {repository.name}")
+    with pytest.raises(PulseError, match="folder is gone"):
+        await agent.undo()
