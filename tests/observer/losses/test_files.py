@@ -65,6 +65,7 @@ PASS = [
 HOLD = [
     ("rm notes.md", "Deletes notes.md: 1 file, 5 bytes. It exists nowhere else"),
     ("rm -r src", "Deletes src: 2 files, 32 bytes. 1 exists nowhere else: src/app.py"),
+    ("rm -r notes.md node_modules", "1 file, 5 bytes, besides build output."),
     ("cp README.md data/rows.csv", "Overwrites data/rows.csv"),
     ("git show HEAD:src/app.py > src/app.py", "Overwrites src/app.py"),
     ("echo x >! notes.md", "Overwrites notes.md"),
