@@ -7,6 +7,7 @@ import click
 
 from observer import VERSION
 from observer.cli import (
+    admin,
     cards,
     changes,
     completion,
@@ -14,7 +15,7 @@ from observer.cli import (
     devices,
     follow_ups,
     forks,
-    lifecycle,
+    groups,
     output,
     rules,
     scripts,
@@ -25,11 +26,11 @@ from observer.cli import (
 from relay.protocol.errors import PulseError
 
 _SECTIONS = {
-    "Switching on and off": (*lifecycle.COMMANDS, completion.completion),
+    "Switching on and off": (*admin.COMMANDS, completion.completion),
     "Devices": devices.COMMANDS,
     "Approvals": cards.COMMANDS + rules.COMMANDS,
     "Sessions": sessions.COMMANDS + usage.COMMANDS,
-    "Starting and steering": tasks.COMMANDS + forks.COMMANDS + desk.COMMANDS,
+    "Starting and steering": tasks.COMMANDS + groups.COMMANDS + forks.COMMANDS + desk.COMMANDS,
     "Changes": changes.COMMANDS,
     "While you are away": follow_ups.COMMANDS,
     "For your scripts": scripts.COMMANDS,

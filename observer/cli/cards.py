@@ -87,7 +87,7 @@ def _decide(card: dict[str, Any], **decision: object) -> None:
     help="Also add a rule to rules.toml that lets this through from now on. It is shown first.",
 )
 @click.option("--message", "-m", default="", help="A note for the agent.")
-@click.option("--mode", help="Also switch a session at the desk to manual, acceptEdits, auto or plan.")
+@click.option("--mode", help="Also switch the session to manual, acceptEdits, auto or plan.")
 def approve(
     card: str,
     answers: tuple[str, ...],

@@ -66,7 +66,7 @@ def jobs(session: str | None, stop: str | None, as_json: bool) -> None:
 @click.argument("session", required=False)
 @click.option("--edit", nargs=2, metavar="ID TEXT", help="Replace a message's text.")
 @click.option("--send-now", metavar="ID", help="Stop waiting for the task to end.")
-@click.option("--withdraw", metavar="ID")
+@click.option("--withdraw", metavar="ID", help="Take a message back.")
 @output.json_option
 def queue(
     session: str | None,
