@@ -6,7 +6,7 @@ const SHOWN = 3;
 const FAILURE_STAYS_MS = 1200;
 const LIFETIME_MS = { good: 3500, plain: 3500, bad: 8000 };
 
-export interface Toast {
+interface Toast {
   id: number;
   at: number;
   tone: keyof typeof LIFETIME_MS;

@@ -69,10 +69,10 @@ class GateCheck:
     def _can_run(self, command: str, environment: Mapping[str, str]) -> bool:
         python, handler = hooks.programs_in(command)
         has_python = os.access(python, os.X_OK)
-        if hooks.SCRIPT not in command:
+        if hooks.RUN_SH not in command:
             return has_python and os.path.exists(handler)
         any_python = has_python or shutil.which("python3", path=environment.get("PATH"))
-        has_script = (self._paths.state / hooks.SCRIPT).exists() or not self._paths.marker.exists()
+        has_script = (self._paths.state / hooks.RUN_SH).exists() or not self._paths.marker.exists()
         return bool(any_python) and has_script
 
 

@@ -17,7 +17,7 @@ WEEK = 7 * 24 * 3600
 REPORT_TIMEOUT = 30
 
 # In the state folder, beside a copy of the handler.
-SCRIPT = "hooks/run.sh"
+RUN_SH = "hooks/run.sh"
 GATE_STATUS = "Pulse gate: a held call waits for your phone, or see `pulse pending`"
 
 _OURS = "observer/hooks/sidecar_hook.py"
@@ -78,7 +78,7 @@ def interpreter() -> str:
 
 
 def command(paths: Paths, event: str) -> str:
-    marker, script = (shlex.quote(str(path)) for path in (paths.marker, paths.state / SCRIPT))
+    marker, script = (shlex.quote(str(path)) for path in (paths.marker, paths.state / RUN_SH))
     arguments = shlex.join([interpreter(), str(HANDLER), str(paths.state), event])
     return f"[ -e {marker} ] && [ -e {script} ] || exit 0; set -- {arguments}; . {script}"
 

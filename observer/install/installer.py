@@ -16,7 +16,7 @@ def settings_file() -> SettingsFile:
 
 def _copy_handler(paths: Paths) -> None:
     """Keeps the hooks' own files in the state folder, where they outlive the package."""
-    folder = (paths.state / hooks.SCRIPT).parent
+    folder = (paths.state / hooks.RUN_SH).parent
     try:
         folder.mkdir(exist_ok=True)
         for name in ("recovery.py", HANDLER.name, "run.sh"):

@@ -27,8 +27,8 @@ class TooMuch(Exception):
 
 
 class Deadline:
-    def __init__(self, seconds: float = LOOK_SECONDS) -> None:
-        self._at = time.monotonic() + seconds
+    def __init__(self) -> None:
+        self._at = time.monotonic() + LOOK_SECONDS
 
     def left(self) -> float:
         """Raises once the time is up."""

@@ -7,7 +7,6 @@ to `programs`, which picks a rule for each. Rules report to `findings`, where th
 
 from observer.risk import paths
 from observer.risk.call import Scope
-from observer.risk.effects import WriteKind
 from observer.risk.findings import Disk, Findings, Level, Rating
 from observer.risk.paths import PathContext
 from observer.risk.shell import Shell
@@ -28,10 +27,10 @@ def rate_shell(
     return findings.rating()
 
 
-def rate_write(path: str, places: PathContext, kind: WriteKind = "edit") -> Rating:
+def rate_write(path: str, places: PathContext) -> Rating:
     """Rate a tool that edits or writes one file."""
     findings = Findings(places)
-    Scope(findings, Shell(), places.cwd).writes(_resolve(path, places), kind)
+    Scope(findings, Shell(), places.cwd).writes(_resolve(path, places), "edit")
     return findings.rating()
 
 

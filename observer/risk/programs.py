@@ -17,7 +17,7 @@ from observer.risk import (
     requests,
     subcommands,
     system,
-    tasks,
+    task_runners,
     wrappers,
 )
 from observer.risk.call import Call, Options, Rule, Scope
@@ -114,7 +114,7 @@ def _run(argv: Sequence[str], stdin: str | None, scope: Scope) -> str:
         rule(call)
     else:
         _unknown(call)
-    tasks.follow(call)
+    task_runners.follow(call)
     if is_own_file or (name != call.name and call.name not in ("python", "pip")):
         call.changes()
     if call.name not in _PRINTERS:

@@ -5,7 +5,7 @@ import os
 import stat
 from dataclasses import dataclass
 
-from observer.system.deadline import read_or_none
+from observer.system.slow_reads import read_or_none
 from observer.system.text import content_hash
 
 MAX_BYTES = 4_000_000

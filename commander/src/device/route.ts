@@ -12,7 +12,7 @@ export type Route =
   | { page: "group"; machine: string; group: string }
   | { page: "session"; machine: string; session: string; tab: Tab };
 
-export function parseRoute(hash: string): Route {
+function parseRoute(hash: string): Route {
   const [, page, machine, id, last] = hash.split("/");
   if (machine && id) {
     if (page === "s")

@@ -21,7 +21,7 @@ interface Recognition {
 
 type Engines = Partial<Record<"SpeechRecognition" | "webkitSpeechRecognition", new () => Recognition>>;
 
-export interface Listening {
+interface Listening {
   /** Null when the laptop cannot transcribe. */
   laptop: Channel | null;
   preferLaptop: boolean;

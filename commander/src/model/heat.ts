@@ -4,7 +4,7 @@ import { relativeTo } from "./format";
 
 const HALF_LIFE_SECONDS = { least: 5, most: 600 };
 
-export interface TreeRow {
+interface TreeRow {
   key: string;
   name: string;
   depth: number;

@@ -1,6 +1,6 @@
 // Two laptops can have one name, and neither knows of the other. So it is the device that tells them apart.
 
-export interface Named {
+interface Named {
   id: string;
   name: string;
 }

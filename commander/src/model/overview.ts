@@ -5,7 +5,7 @@ import { type Folders, folderName, projectOf } from "./folders";
 import { withTilde } from "./format";
 
 /** In the order of the page. The last two are folded. */
-export const SECTION_NAMES = {
+const SECTION_NAMES = {
   needs: "Needs you",
   blocked: "Blocked",
   failed: "Failed",

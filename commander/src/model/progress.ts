@@ -2,7 +2,7 @@
 import type { Job, Pause, Session } from "../protocol/wire";
 import { count, duration, when } from "./format";
 
-export interface Remark {
+interface Remark {
   text: string;
   tone: "plain" | "warn" | "bad";
 }

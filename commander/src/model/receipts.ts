@@ -2,7 +2,7 @@
 import type { Card, Decision, Session } from "../protocol/wire";
 import { baseName, count } from "./format";
 
-export const OUTCOME_NAMES: Record<Decision["outcome"], string> = {
+const OUTCOME_NAMES: Record<Decision["outcome"], string> = {
   approved: "Approved",
   denied: "Denied",
   expired: "Expired unanswered",

@@ -187,12 +187,8 @@ class HookRouter:
         session.view.helper = is_print and not family.has_host
         session.view.demo = hook.session_id.startswith(DEMO_PREFIX)
         for parent in parents:
-            self._inherit(
-                session,
-                parent,
-                hook,
-                same_process=family.agent is not None and _last_process(parent) == family.agent,
-            )
+            same_process = family.agent is not None and _last_process(parent) == family.agent
+            self._inherit(session, parent, same_process)
         if hook.source == "clear" and len(parents) == 1 and _is_source(parents[0], hook, family):
             parents[0].view.successor = session.id
         if hook.source == "fork" and len(parents) == 1 and _is_source(parents[0], hook, family):
@@ -219,7 +215,7 @@ class HookRouter:
         if earlier := twins_of(conversation, known, session):
             _keep_limits(session, max(earlier, key=lambda each: each.updated_at), same_process=False)
 
-    def _inherit(self, session: Session, parent: Session, hook: Hook, same_process: bool) -> None:
+    def _inherit(self, session: Session, parent: Session, same_process: bool) -> None:
         ours, state = session.adapter_state(ClaudeState), parent.adapter_state(ClaudeState)
         ours.scheduled = [*ours.scheduled, *state.scheduled][-100:]
         if same_process:

@@ -89,8 +89,8 @@ class Family:
     async def configure(self, **config):
         await self.observer.command("config", session="w1", config=config)
 
-    def results(self, session="w1"):
-        return [each.text for each in self.observer.events("mail", session) if each.status == "queued"]
+    def results(self):
+        return [each.text for each in self.observer.events("mail", "w1") if each.status == "queued"]
 
 
 @pytest.fixture

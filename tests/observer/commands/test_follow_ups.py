@@ -27,15 +27,15 @@ async def approve_late(observer, card):
     return await observer.command("continue", session="s1", card=card.id, digest=card.digest)
 
 
-async def pause(observer, session="s1", seconds=3600):
-    await begin(observer, session=session)
+async def pause(observer):
+    await begin(observer)
     with observer.store.transaction():
-        observer.store.get(session).note_limit(seconds and observer.now + seconds)
-    await observer.hook("StopFailure", session, **LIMIT)
+        observer.store.get("s1").note_limit(observer.now + 3600)
+    await observer.hook("StopFailure", "s1", **LIMIT)
 
 
-def unheld(observer, session="s1"):
-    return [message.text.text for message in observer.view(session).queue if not message.after]
+def unheld(observer):
+    return [message.text.text for message in observer.view("s1").queue if not message.after]
 
 
 async def test_a_late_approval_covers_its_own_call_once_and_only_in_its_own_folder(observer):

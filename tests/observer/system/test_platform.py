@@ -21,7 +21,7 @@ from pydantic import TypeAdapter
 from observer.agents import edits
 from observer.agents.claude import processes as claude
 from observer.agents.opencode import writes
-from observer.system import deadline, file_state, platform, processes, user_service
+from observer.system import file_state, platform, processes, slow_reads, user_service
 from observer.system.paths import Paths
 from observer.system.platform import linux
 from observer.system.processes import ProcessId
@@ -137,7 +137,7 @@ def test_on_a_mac_a_client_that_hangs_up_early_does_not_end_the_terminal_worker(
 def test_a_file_behind_a_privacy_prompt_costs_only_the_prediction(monkeypatch, tmp_path):
     (tmp_path / "a").write_text("one\ntwo\n")
     consent = threading.Event()
-    monkeypatch.setattr(deadline, "READ_SECONDS", 0.05)
+    monkeypatch.setattr(slow_reads, "READ_SECONDS", 0.05)
     monkeypatch.setattr(file_state, "_read", lambda *_: consent.wait() and None)
     try:
         change = writes.edit(str(tmp_path / "a"), "two", "2", False)

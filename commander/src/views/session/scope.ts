@@ -2,7 +2,7 @@ import { createContext, useContext } from "react";
 import type { MachineView } from "../../link/registry";
 import type { Session } from "../../protocol/wire";
 
-export interface Scope {
+interface Scope {
   machine: MachineView;
   session: Session;
 }
