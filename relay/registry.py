@@ -55,6 +55,9 @@ class Batch(NamedTuple):
 
 def after_cursor(held: list[Batch], cursor: int) -> tuple[list[Batch], bool]:
     """Those of one session's batches that follow `cursor`, and whether events may be missing."""
+    # A session that was deleted and came back numbers its events anew.
+    starts = [index for index in range(1, len(held)) if held[index].first <= held[index - 1].last]
+    held = held[max(starts, default=0) :]
     newer = [batch for batch in held if batch.last > cursor]
     reached = cursor
     for batch in newer:

@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 # Observers send a heartbeat every 15 seconds.
 SILENT_SECONDS = 40
+# Cards queue behind a replay, so past this a device on a slow link pages instead. It counts both bodies.
+PACKED_REPLAY_BYTES = 40_000
 
 _AUTH: TypeAdapter[Auth] = TypeAdapter(Auth)
 _STATE, _BATCH = TypeAdapter(StateEnvelope), TypeAdapter(BatchEnvelope)
@@ -243,6 +245,10 @@ class SocketHandlers:
         replays = {
             name: after_cursor(sessions.get(name, []), cursor) for name, cursor in join.cursors.items()
         }
+        if connection.socket.wants_packed:
+            replays = {
+                name: replay if _is_short(replay[0]) else ([], True) for name, replay in replays.items()
+            }
         # One small frame asked for all of this. What is only scanned costs far less than what is sent.
         connection.socket.charge(
             sum(len(each.json) for each in states)
@@ -266,6 +272,10 @@ class SocketHandlers:
     async def _command(self, connection: Connection, envelope: CommandEnvelope) -> Any:
         assert isinstance(connection.auth, DeviceAuth)
         return await self._commands.command(connection.auth, RoutedCommand(envelope=envelope))
+
+
+def _is_short(batches: list[Batch]) -> bool:
+    return sum(len(batch.json) for batch in batches) <= PACKED_REPLAY_BYTES
 
 
 def _by_session(batches: list[Batch]) -> dict[str, list[Batch]]:

@@ -1,5 +1,5 @@
 import { flushSync } from "react-dom";
-import { createRoot } from "react-dom/client";
+import { createRoot, type Root } from "react-dom/client";
 import { registry, relay } from "./app";
 import { watchBack } from "./device/back";
 import { chooseManifest, watchInstallOffer } from "./device/platform";
@@ -18,13 +18,19 @@ import "./styles/index.css";
 
 /** The rest of the app is fetched only after the first cards have had the connection to themselves. */
 const SETTLE_MS = 2500;
-/** How long the start page holds back its first frame, so as to open on a new card and not have it push in. */
-const FIRST_NEWS_MS = 450;
+/**
+ * How long the start page stays empty, so as to open on a new card and not have it push in under a thumb.
+ * The news takes two round trips.
+ */
+const FIRST_NEWS_MS = 1500;
 
-async function firstNews(): Promise<void> {
+async function draw(root: Root): Promise<void> {
   const { machines } = registry.store.getState();
-  if (route.getState().page !== "home" || machines.some(({ cards }) => cards.length > 0)) return;
-  await Promise.race([Promise.all(machines.map(({ link }) => link.greeted)), pause(FIRST_NEWS_MS)]);
+  if (route.getState().page === "home" && machines.every(({ cards }) => cards.length === 0)) {
+    root.render(<App isOpening />);
+    await Promise.race([Promise.all(machines.map(({ link }) => link.greeted)), pause(FIRST_NEWS_MS)]);
+  }
+  asFirstFrame(() => flushSync(() => root.render(<App />)));
 }
 
 function watchConnectivity(): void {
@@ -68,8 +74,7 @@ async function start(): Promise<void> {
   watchShortcuts();
   followViewport();
   await watchTaps(registry);
-  await firstNews();
-  asFirstFrame(() => flushSync(() => root.render(<App />)));
+  await draw(root);
   setTimeout(() => {
     preloadPages();
     watchForUpdates();

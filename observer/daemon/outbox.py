@@ -6,7 +6,9 @@ costs no memory.
 
 import asyncio
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 from observer.devices.keyring import Keyring
 from observer.journal.outputs import drop_long_outputs
@@ -19,14 +21,36 @@ from relay.protocol.events import Event
 from relay.protocol.state import Machine, Screen, Session
 
 BATCH_EVENTS = 500
-COUNTER_SECONDS = 1.0
+COUNTER_SECONDS = 2.0
 _COUNTERS = {"last_seq", "updated_at", "usage", "last_words"}
+# Half of a small batch is envelope and seal, so a quick run of calls shares one this often.
+RUN_SECONDS = 0.5
+_RUN_EVENTS = {"tool_call", "tool_result", "usage", "subagent_progress"}
 
 Name = tuple[StateKind, str]
 
 
 def _as_json(events: list[Event]) -> bytes:
     return f"[{','.join(event.model_dump_json() for event in events)}]".encode()
+
+
+def _packed(session: Session) -> bytes:
+    """Slash commands are two thirds of a headless session's state, so a device fetches them when one is typed."""
+    capabilities = session.capabilities.model_copy(update={"commands": []})
+    return packing.pack(session.model_copy(update={"capabilities": capabilities}).model_dump_json().encode())
+
+
+def _without_counters(session: Session) -> str:
+    return session.model_dump_json(exclude=_COUNTERS)
+
+
+@dataclass
+class _Sent:
+    """What last left for one session. Times are the loop's."""
+
+    state: str = ""
+    state_at: float = 0
+    batch_at: float = 0
 
 
 class Outbox:
@@ -42,7 +66,7 @@ class Outbox:
         self._announced: set[Name] = set()
         self._sent_machine: Machine | None = None
         self._sent_screens: dict[str, Screen] = {}
-        self._last_sent: dict[str, tuple[str, float]] = {}
+        self._sent: defaultdict[str, _Sent] = defaultdict(_Sent)
         self._sent_seq: dict[str, int] = {}
         self._later: asyncio.TimerHandle | None = None
         self.connected = False
@@ -60,9 +84,31 @@ class Outbox:
                 self._sent_seq.setdefault(session.id, event.seq - 1)
             self._changed.update(("session", session.id) for session in changes.sessions)
             self._changed.update(("card", approval.card.id) for approval in changes.cards)
-            self.ready.set()
-            if changes.cards or not changes.events:
-                self.urgent.set()
+            if self._is_routine(changes):
+                self._wake_by(min(self._sent[each.id].batch_at for each in changes.sessions) + RUN_SECONDS)
+            elif changes.cards or not changes.events:
+                self.flush_now()
+            else:
+                self.ready.set()
+
+    def _is_routine(self, changes: Changes) -> bool:
+        """Sessions have made calls or counted, and nothing else has happened."""
+        return (
+            bool(changes.sessions)
+            and not changes.cards
+            and all(event.type in _RUN_EVENTS for _, event in changes.events)
+            and all(_without_counters(each.view) == self._sent[each.id].state for each in changes.sessions)
+        )
+
+    def _wake_by(self, when: float) -> None:
+        if self._later is None or when < self._later.when():
+            if self._later:
+                self._later.cancel()
+            self._later = asyncio.get_running_loop().call_at(when, self._wake)
+
+    def _wake(self) -> None:
+        self._later = None
+        self.ready.set()
 
     def start_afresh(self) -> None:
         """After registering. Devices that missed events see that in `last_seq`, and page them."""
@@ -90,10 +136,8 @@ class Outbox:
             if not self._can_wait(name, state)
         ]
         self._announced, self._sent_screens = current, dict(self._screens)
-        self._last_sent = {key: last for key, last in self._last_sent.items() if ("session", key) in current}
-        loop = asyncio.get_running_loop()
-        if self._changed and (self._later is None or self._later.when() <= loop.time()):
-            self._later = loop.call_later(COUNTER_SECONDS, self.ready.set)
+        for gone in self._sent.keys() - set(machine.sessions):
+            del self._sent[gone]
         if machine != self._sent_machine:
             self._sent_machine = machine
             sealed.append(self._seal(("machine", "machine"), machine, True))
@@ -120,15 +164,16 @@ class Outbox:
         return None
 
     def _can_wait(self, name: Name, state: Model | None) -> bool:
-        """A session's state moves with every streamed word. If only its counters have, once a second will do."""
+        """A session's state moves with every streamed word. If only its counters have, it goes less often."""
         if not isinstance(state, Session):
             return False
-        rest, now = state.model_dump_json(exclude=_COUNTERS), asyncio.get_running_loop().time()
-        last, sent_at = self._last_sent.get(state.id, ("", 0))
-        if can_wait := rest == last and name in self._announced and now - sent_at < COUNTER_SECONDS:
+        rest, sent, now = _without_counters(state), self._sent[state.id], asyncio.get_running_loop().time()
+        due_at = sent.state_at + COUNTER_SECONDS
+        if can_wait := rest == sent.state and name in self._announced and now < due_at:
             self._changed.add(name)
+            self._wake_by(due_at)
         else:
-            self._last_sent[state.id] = (rest, now)
+            sent.state, sent.state_at = rest, now
         return can_wait
 
     def _seal(self, name: Name, state: Model | None, keep: bool) -> StateEnvelope:
@@ -138,7 +183,7 @@ class Outbox:
         )
         plain = state.model_dump_json().encode() if state else b"null"
         # Only a session is announced often enough to be worth packing.
-        self._fill(envelope, plain, packing.pack(plain) if isinstance(state, Session) else None)
+        self._fill(envelope, plain, _packed(state) if isinstance(state, Session) else None)
         return envelope
 
     def _fill(self, envelope: StateEnvelope | BatchEnvelope, plain: bytes, packed: bytes | None) -> None:
@@ -164,6 +209,7 @@ class Outbox:
             if session is None or session.view.last_seq <= sent:
                 del self._sent_seq[session_id]
                 continue
+            self._sent[session_id].batch_at = asyncio.get_running_loop().time()
             page, plain, packed = await asyncio.to_thread(self._read_batch, session_id, sent)
             if page:
                 last = self._sent_seq[session_id] = page[-1].seq

@@ -1,16 +1,18 @@
 """The packed form of a JSON body, for devices that ask for it.
 
 The size of compressed text tells how much of it repeats, so a relay that can get its own guesses into a conversation
-could read a secret off the sizes. Only the structure is compressed: field names, numbers, and the values of the fields
-in `_PUBLIC`. Every other string travels as it is, and adds exactly its own length.
+could read a secret off the sizes. Only the structure is compressed: field names, numbers, `_LOCKED`, and the values of
+the fields in `_PUBLIC`. Every other string travels as it is, and adds exactly its own length.
 """
 
 import re
 import zlib
 
 _PUBLIC = "type|id|call|card|kind|tool|status|state|outcome|risk|format|operation|origin|agent|level"
+# Pulse's own sentences on why a setting cannot be changed. Mostly it is one, five times over.
+_LOCKED = r'"locked":\{(?:"\w+":"[^"\\]*",?)*\}'
 # Group 1 is what stays in the structure: a public field, a field's name, or an empty string.
-_TOKEN = re.compile(rf'("(?:{_PUBLIC})":"[\w.:-]*"|"\w+":|"")|"[^"\\]*(?:\\.[^"\\]*)*"'.encode())
+_TOKEN = re.compile(rf'({_LOCKED}|"(?:{_PUBLIC})":"[\w.:-]*"|"\w+":|"")|"[^"\\]*(?:\\.[^"\\]*)*"'.encode())
 # JSON never holds these bytes bare. `_MARK` also names the dictionary, which must never change under it.
 _MARK, _TEXT = b"\x01", b"\x00"
 

@@ -27,6 +27,13 @@ FIRST_SIGHT = """window.firstSight = new Promise((done) => new MutationObserver(
     const approve = document.querySelector(".card-answers .primary");
     if (approve) done(!approve.disabled);
 }).observe(document, { childList: true, subtree: true }))"""
+LATER_SIGHT = f"void ({FIRST_SIGHT.replace('first', 'later').replace('.card-', '.swipe + .swipe .card-')})"
+# No timer of more than two round trips of 600 ms fires, however slowly the test runs.
+HELD_HELLO = """{
+    const { fetch, setTimeout } = window, held = new Promise((done) => (window.sendHello = done));
+    window.fetch = async (url, ...more) => (String(url).endsWith("/hello") && (await held), fetch(url, ...more));
+    window.setTimeout = (work, ms, ...more) => (ms > 1200 ? 0 : setTimeout(work, ms, ...more));
+}"""
 STORED = """() => new Promise((done) => {
     indexedDB.open("pulse-conversations").onsuccess = ({ target }) => {
         const count = target.result.transaction("records").objectStore("records").count();
@@ -110,6 +117,17 @@ async def test_a_tapped_notification_opens_on_its_card_before_any_answer(new_pho
     await scratch.up(env=ALLOWED)
     assert (await asked.decision())["behavior"] == "allow"
 
+    await lock_screen(page)
+    await agent.ask("Bash", command="npm run lint")
+    await tray.deliver("npm run lint")
+    [device] = (await scratch.pulse("devices", "--json")).json
+    await scratch.pulse("devices", "revoke", "--", device["id"])
+
+    async def is_tray_empty():
+        return not await tray.shown("")
+
+    await until(is_tray_empty)
+
 
 async def test_a_conversation_opens_offline_and_goes_with_its_session_or_its_pairing(new_phone, scratch):
     await scratch.up()
@@ -140,6 +158,47 @@ async def test_a_conversation_opens_offline_and_goes_with_its_session_or_its_pai
     [device] = (await scratch.pulse("devices", "--json")).json
     await scratch.pulse("devices", "revoke", "--", device["id"])
     await stored(page, 0)
+
+
+async def test_a_stored_conversation_gives_way_when_its_session_was_deleted_and_came_back(page, laptop):
+    agent = await SocketHookPlayer(laptop).prompt("The old task")
+    for number in range(5):
+        await agent.say(f"Old reply {number}")
+    await open_session(page)
+    await expect(conversation(page)).to_contain_text("Old reply 4")
+    await stored(page, 1)
+    await lock_screen(page)
+    url = page.url
+    await page.goto(f"{laptop.url}/health")
+
+    await agent.fire("SessionEnd", reason="other")
+    await laptop.session_in("ended")
+    laptop.client.command("delete", session="s1")
+    await (await agent.prompt("The new task")).say("New reply")
+    await page.goto(url)
+    await expect(conversation(page).locator(".prose")).to_have_text(["New reply"])
+
+
+async def test_the_start_page_opens_on_a_new_card_and_guards_a_later_one(new_phone, scratch):
+    await scratch.up()
+    page = await new_phone(scratch)
+    agent = await HookPlayer(scratch).prompt("Tidy")
+    await expect(sessions(page)).to_have_count(1)
+    await lock_screen(page)
+    await page.goto(f"{scratch.url}/health")
+    await agent.ask("Bash", command="npm test")
+    await page.add_init_script(FIRST_SIGHT)
+    await page.add_init_script(HELD_HELLO)
+    await page.goto(scratch.url)
+    await expect(button(page, "Emergency stop")).to_be_visible()
+    await outlast_timers(page, 1.2)
+    await expect(page.get_by_role("main").locator("a, button, input")).to_have_count(0)
+    await page.evaluate("sendHello()")
+    assert await page.evaluate("firstSight")
+
+    await page.evaluate(LATER_SIGHT)
+    await agent.ask("Bash", command="npm run lint")
+    assert not await page.evaluate("laterSight")
 
 
 async def test_a_card_is_answered_while_a_download_hangs(page, laptop):

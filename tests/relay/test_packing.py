@@ -19,7 +19,12 @@ def packed(value):
     "text", ["", "plain", '"id":"x"', 'a\\"', "\\", "\0\1\n", "\ufeffé😀", '","type":"', "$&", "word"]
 )
 def test_any_text_comes_back_as_it_was(text):
-    value = [{"text": text, "id": text, "flags": [text, text], text: 1.5}, text, None]
+    value = [
+        {"text": text, "id": text, "flags": [text, text], text: 1.5},
+        {"locked": {"a": text}},
+        text,
+        None,
+    ]
     assert json.loads(unpack(packed(value))) == value
 
 
@@ -27,8 +32,9 @@ def test_a_right_guess_at_a_secret_is_no_shorter_than_a_wrong_one():
     secret = "token=4f9a1c77d2e8b630"
 
     def size(guess):
+        events = [{"type": "text", "text": f"{secret} {guess}"}, {"summary": guess, "path": secret}]
         return len(
-            packed([{"type": "text", "text": f"{secret} {guess}"}, {"summary": guess, "path": secret}])
+            packed([{"locked": {"a": "}"}}, *events, {"text": f'"locked":{{"a":"{secret} {guess}"}}'}])
         )
 
     assert size(secret) == size("token=0123456789abcdef") == size("q" * len(secret))
@@ -68,3 +74,11 @@ async def test_only_a_device_that_asks_gets_packed_events_without_long_output(la
         assert (newest[-1], oldest[0]) == (last, 1)
         assert max(len(newest), len(oldest)) < 8
         assert len((await phone.command("history", session="s1"))["events"]) == last
+
+        await until(lambda: asker.events["s1"][-1]["seq"] == last)
+        for cursor, gap in ((0, True), (last, False)):
+            asker.events.clear()
+            asker.replays.clear()
+            await asker.join({"s1": cursor})
+            assert await until(lambda: asker.replays) == [{"session": "s1", "gap": gap}]
+            assert not asker.events

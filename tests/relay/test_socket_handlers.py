@@ -39,6 +39,12 @@ async def test_replay_starts_after_the_cursor(machine, device):
     assert await replayed(machine, device, "unheard", 0) == ([], True)
 
 
+async def test_replay_leaves_out_what_a_session_held_before_it_was_deleted(machine, device):
+    await machine.say(batch("s", 1, 3), batch("s", 4, 9), batch("s", 1, 2), batch("s", 3))
+    assert await replayed(machine, device, "s", 2) == ([3], False)
+    assert await replayed(machine, device, "s", 4) == ([], True)
+
+
 async def test_replay_lasts_five_minutes(machine, device, clock):
     await machine.say(batch("s", 1))
     clock.now += 299

@@ -112,9 +112,10 @@ async function closeEnded(registry: MachineRegistry): Promise<void> {
   const registration = await navigator.serviceWorker?.getRegistration();
   for (const notification of (await registration?.getNotifications?.()) ?? []) {
     const { push, at } = notification.data as NotificationData;
-    const machine = machines.find(({ id, status }) => id === push.machine && status === "live");
-    if (machine && push.card && at < asOf && !machine.cards.some(({ id }) => id === push.card?.id))
-      notification.close();
+    const machine = machines.find(({ id, status }) => id === push.machine && status !== "revoked");
+    const hasEnded =
+      machine?.status === "live" && push.card && !machine.cards.some(({ id }) => id === push.card?.id);
+    if (at < asOf && (!machine || hasEnded)) notification.close();
   }
 }
 
@@ -132,7 +133,7 @@ export function watchNotifications(registry: MachineRegistry, relay: string): vo
   registry.store.subscribe(({ machines }, { machines: earlier }) => {
     for (const { id } of earlier) {
       if (!machines.some((machine) => machine.id === id && machine.status !== "revoked"))
-        showBadge(id, 0).catch(console.warn);
+        Promise.all([showBadge(id, 0), closeEnded(registry)]).catch(console.warn);
     }
     for (const machine of machines.filter(({ status }) => status === "live")) {
       const before = earlier.find(({ id, status }) => id === machine.id && status === "live");

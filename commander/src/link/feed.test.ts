@@ -61,6 +61,23 @@ test("far behind, it jumps to the newest", async () => {
   await vi.waitFor(() => expect(held()).toEqual(run(9001 - PAGE, 9000)));
 });
 
+test.each([
+  { isReadingBack: false, pages: 2, first: 96 },
+  { isReadingBack: true, pages: 19, first: 1 },
+])("when pages come cut short, it jumps to the newest unless that is being read (%#)", async (wanted) => {
+  let last = 5;
+  const page = vi.fn(async ({ after }: { after?: number | null }) =>
+    run((after ?? 95) + 1, (after ?? 95) + 5),
+  );
+  const feed = new Feed("s", { lastSeq: () => last, resume: () => {}, page });
+  await feed.open(run(1, 5));
+  feed.isReadingBack = wanted.isReadingBack;
+  last = 100;
+  feed.catchUp();
+  await vi.waitFor(() => expect(feed.store.getState().events).toEqual(run(wanted.first, 100)));
+  expect(page).toHaveBeenCalledTimes(wanted.pages);
+});
+
 test("events that the laptop has dropped leave no hole", async () => {
   const { feed, laptop, held } = await open(3);
   Object.assign(laptop, { first: 50, last: 60 });

@@ -57,6 +57,13 @@ export class Feed implements Subscriber {
     return loaded && atEnd ? this.last : null;
   }
 
+  /** The `seq` of the last notice or message held, or 0. The laptop may push those in the middle of a task. */
+  lastAlert(): number {
+    return (
+      this.store.getState().events.findLast(({ type }) => type === "notice" || type === "mail")?.seq ?? 0
+    );
+  }
+
   receive(events: JournalEvent[]): void {
     if (this.cursor() === null) return;
     const fresh = events.filter(({ seq }) => seq > this.last);
@@ -151,7 +158,10 @@ export class Feed implements Subscriber {
       if (fresh[0]?.seq === this.last + 1) this.append(fresh);
       // The laptop has dropped what lay between, so the window starts afresh.
       else if (fresh.length > 0) this.replace(fresh, true);
-      if (page.length === 0 || (page.length < PAGE && this.last >= this.journal.lastSeq())) return;
+      const missing = this.journal.lastSeq() - this.last;
+      if (page.length === 0 || (page.length < PAGE && missing <= 0)) return;
+      // The laptop cut the page for its size, so the rest would take many round trips.
+      if (page.length < PAGE && missing > page.length && !this.isReadingBack) return this.showLatest();
     }
   }
 

@@ -1,24 +1,30 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { session } from "../model/samples";
 import type { Channel } from "./channel";
-import { REPORT_MS, Reading } from "./reading";
+import { REPORT_MS, Reading, WORKING_REPORT_MS } from "./reading";
 
 beforeEach(() => vi.useFakeTimers());
 afterEach(() => vi.useRealTimers());
 
 /** A laptop on which every event is a command. `known` is the page's copy of the session, which may lag. */
 function setUp(events: number) {
-  const laptop = { last: events, seen: 0 };
+  const laptop = { last: events, seen: 0, alert: 0 };
   const known = session({ last_seq: events });
   async function call(kind: string, args: { after?: number | null; sessions?: { s: number } }) {
     if (kind === "seen") laptop.seen = args.sessions?.s ?? 0;
     const after = args.after ?? laptop.seen;
     return { after, command_count: laptop.last - after, file_count: 0, failure_count: 0, decision_count: 0 };
   }
-  const reading = new Reading({ call } as Pick<Channel, "call">, "s", () => known);
+  const reading = new Reading(
+    { call } as Pick<Channel, "call">,
+    "s",
+    () => known,
+    () => laptop.alert,
+  );
   return {
     laptop,
     reading,
+    known,
     missed: () => reading.store.getState().digest?.command_count,
     happen(more: number) {
       laptop.last += more;
@@ -54,11 +60,34 @@ test("nothing is reported as seen while the user is away", async () => {
   expect(laptop.seen).toBe(1);
 });
 
+test("while the agent works, reports are rare, but an alert, the end and leaving are reported at once", async () => {
+  const { laptop, known, happen, look } = setUp(1);
+  known.state = "working";
+  const leave = await look();
+  happen(1);
+  await wait();
+  expect(laptop.seen).toBe(1);
+  await vi.advanceTimersByTimeAsync(WORKING_REPORT_MS);
+  expect(laptop.seen).toBe(2);
+
+  laptop.alert = 3;
+  await wait();
+  expect(laptop.seen).toBe(3);
+  happen(2);
+  known.state = "idle";
+  await wait();
+  expect(laptop.seen).toBe(4);
+  happen(1);
+  leave();
+  expect(laptop.seen).toBe(5);
+});
+
 test("what the user watched is not news, even if the laptop was not told in time", async () => {
-  const { missed, happen, look } = setUp(0);
+  const { laptop, missed, happen, look } = setUp(0);
   const leave = await look();
   happen(2);
   leave();
+  laptop.seen = 0;
   await look();
   happen(1);
   await wait();

@@ -4,6 +4,8 @@ import type { Digest, Session } from "../protocol/wire";
 import type { Channel } from "./channel";
 
 export const REPORT_MS = 1000;
+/** While the agent works, each report costs as much as four calls, and is out of date at once. */
+export const WORKING_REPORT_MS = 10_000;
 /** A digest of a long absence is costly, so the laptop rests this many times as long as it took. */
 const REST_FACTOR = 4;
 
@@ -16,12 +18,15 @@ export class Reading {
   private readTo = 0;
   /** A laptop whose disk is full cannot move `seen_seq`, so a report that was answered is not repeated. */
   private reported = 0;
+  private reportedAt = Number.NEGATIVE_INFINITY;
 
   constructor(
     private readonly channel: Pick<Channel, "call">,
     private readonly id: string,
     /** Undefined once the session is deleted. */
     private readonly session: () => Session | undefined,
+    /** The `seq` of the last event on the page that becomes a push, unless it is soon reported as seen. */
+    private readonly lastAlert: () => number,
   ) {}
 
   dismiss(): void {
@@ -38,10 +43,11 @@ export class Reading {
     if (missed && hasNews(missed)) this.store.setState({ digest: missed });
     signal.addEventListener("abort", () => {
       this.readTo = this.session()?.last_seq ?? 0;
+      void this.report(AbortSignal.timeout(WORKING_REPORT_MS));
     });
 
     while (!signal.aborted) {
-      await this.report(signal);
+      if (this.isReportDue()) await this.report(signal);
       const began = performance.now();
       if (version !== this.version()) {
         version = this.version();
@@ -69,10 +75,20 @@ export class Reading {
     if (digest && this.store.getState().digest === shown) this.store.setState({ digest });
   }
 
+  private isReportDue(): boolean {
+    return (
+      this.session()?.state !== "working" ||
+      this.lastAlert() > this.reported ||
+      performance.now() - this.reportedAt >= WORKING_REPORT_MS
+    );
+  }
+
   private async report(signal: AbortSignal): Promise<void> {
-    const { last_seq = 0, seen_seq = 0 } = this.session() ?? {};
-    if (last_seq <= Math.max(seen_seq, this.reported)) return;
-    await this.channel.call("seen", { sessions: { [this.id]: last_seq } }, { signal }).catch(() => {});
-    if (!signal.aborted) this.reported = last_seq;
+    const session = this.session();
+    const seq = Math.max(session?.last_seq ?? 0, this.lastAlert());
+    if (!session || seq <= Math.max(session.seen_seq, this.reported)) return;
+    this.reportedAt = performance.now();
+    await this.channel.call("seen", { sessions: { [this.id]: seq } }, { signal }).catch(() => {});
+    if (!signal.aborted) this.reported = seq;
   }
 }

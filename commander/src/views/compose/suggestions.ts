@@ -18,6 +18,13 @@ export function useSuggestions(text: string, caret: number): { label: string; li
   const query = mention?.query ?? "";
   const where = query === "" || query.endsWith("/") ? { folder: query || "." } : { query };
   const { data } = useQuery(machine.link.channel, "list_files", mention && { session: session.id, ...where });
+  const typed = /^\/(\S*)$/.exec(text)?.[1]?.toLowerCase();
+  // The announced state leaves the slash commands out.
+  const { data: whole } = useQuery(
+    machine.link.channel,
+    "session",
+    typed === undefined ? null : { session: session.id },
+  );
 
   if (mention) {
     // The listing may still be the answer to fewer letters.
@@ -36,8 +43,7 @@ export function useSuggestions(text: string, caret: number): { label: string; li
       });
     return { label: "Paths", list };
   }
-  const typed = /^\/(\S*)$/.exec(text)?.[1]?.toLowerCase();
-  const list = session.capabilities.commands
+  const list = (whole ?? session).capabilities.commands
     .filter(({ value }) => typed !== undefined && value.toLowerCase().startsWith(typed))
     .map(
       ({ value, description }): Suggestion => ({

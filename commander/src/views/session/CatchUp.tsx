@@ -2,6 +2,7 @@
 import { Eye, X } from "lucide-react";
 import { type ReactNode, useEffect, useMemo, useState } from "react";
 import { useStore } from "zustand";
+import type { Feed } from "../../link/feed";
 import { Reading } from "../../link/reading";
 import { rootOf } from "../../model/changes";
 import { ago, cost, count, relativeTo } from "../../model/format";
@@ -93,13 +94,19 @@ function Details({ digest }: { digest: Digest }) {
   );
 }
 
-export function CatchUp({ shown }: { shown: boolean }) {
+export function CatchUp({ feed, shown }: { feed: Feed; shown: boolean }) {
   const { machine, session } = useScope();
   const { link } = machine;
   const isLooking = useVisible() && machine.status === "live";
   const reading = useMemo(
-    () => new Reading(link.channel, session.id, () => link.store.getState().mirror.sessions[session.id]),
-    [link, session.id],
+    () =>
+      new Reading(
+        link.channel,
+        session.id,
+        () => link.store.getState().mirror.sessions[session.id],
+        () => feed.lastAlert(),
+      ),
+    [link, session.id, feed],
   );
   const { digest } = useStore(reading.store);
   const [open, setOpen] = useState(false);

@@ -135,7 +135,7 @@ function OpenSession({ tab }: { tab: Tab }) {
             />
             <div className="chips">
               {/* A long digest keeps the laptop busy, so the conversation goes first. */}
-              {loaded && <CatchUp shown={tab === "chat" && !travelling} />}
+              {loaded && <CatchUp feed={feed} shown={tab === "chat" && !travelling} />}
               {tab === "chat" && !travelling && <Jobs />}
               {hasPast && !travelling && <Worktree />}
               {tab === "chat" && !travelling && <Todos todos={session.todos} />}
@@ -187,7 +187,8 @@ export default function SessionPage({ machines, route }: Props) {
     return <Empty title="No such session">{machine.name} does not list it. It may have been deleted.</Empty>;
   return (
     <ScopeContext value={{ machine, session }}>
-      <OpenSession tab={route.tab} />
+      {/* A session that was deleted and came back numbers its events anew. */}
+      <OpenSession key={session.started_at} tab={route.tab} />
     </ScopeContext>
   );
 }

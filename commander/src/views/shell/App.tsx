@@ -51,7 +51,7 @@ function Page({ route, machines, wide }: { route: Route; machines: MachineView[]
   }
 }
 
-export function App() {
+export function App({ isOpening = false }) {
   const route = useStore(routeStore);
   const machines = useMachines();
   const { available } = useStore(updates);
@@ -84,7 +84,7 @@ export function App() {
       )}
       <main>
         <Boundary key={place} loading={<Loading />} failed={failed}>
-          <Page route={route} machines={machines} wide={wide} />
+          {isOpening ? <Loading /> : <Page route={route} machines={machines} wide={wide} />}
         </Boundary>
       </main>
       {available && (
