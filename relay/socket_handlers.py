@@ -17,7 +17,6 @@ from relay.protocol import crypto
 from relay.protocol.envelopes import (
     Auth,
     BatchEnvelope,
-    CommandEnvelope,
     DeviceAuth,
     Join,
     MachineAuth,
@@ -26,6 +25,7 @@ from relay.protocol.envelopes import (
     Register,
     Replay,
     RoutedCommand,
+    SocketEnvelope,
     StateEnvelope,
 )
 from relay.protocol.errors import PulseError
@@ -102,7 +102,7 @@ class SocketHandlers:
         self._on("commander:connect", "device", Join, _in_order(self._join))
         self._on("commander:ping", "device", Any, _in_order(self._ping))
         for name in ("approve", "new_task", "emergency_stop", "command"):
-            self._on(f"commander:{name}", "device", CommandEnvelope, self._command)
+            self._on(f"commander:{name}", "device", SocketEnvelope, self._command)
 
     def _on(self, event: str, role: str, shape: Any, handler: EventHandler) -> None:
         adapter = TypeAdapter(shape)
@@ -269,9 +269,12 @@ class SocketHandlers:
     async def _pair(self, connection: Connection, envelope: PairEnvelope) -> Any:
         return await self._commands.pair(connection.machine, envelope)
 
-    async def _command(self, connection: Connection, envelope: CommandEnvelope) -> Any:
+    async def _command(self, connection: Connection, envelope: SocketEnvelope) -> Any:
         assert isinstance(connection.auth, DeviceAuth)
-        return await self._commands.command(connection.auth, RoutedCommand(envelope=envelope))
+        answer = await self._commands.command(connection.auth, RoutedCommand(envelope=envelope))
+        if envelope.at_most is not None and len(answer["body"]) > envelope.at_most:
+            raise PulseError("too_large", f"The answer is longer than {envelope.at_most:,} bytes")
+        return answer
 
 
 def _is_short(batches: list[Batch]) -> bool:

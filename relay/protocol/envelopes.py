@@ -106,6 +106,13 @@ class CommandEnvelope(Envelope):
         return context(purpose, machine, self.device, self.id, self.kind)
 
 
+class SocketEnvelope(CommandEnvelope):
+    """A command on a socket."""
+
+    at_most: Count | None = None
+    """A longer answer is refused as `too_large`, although the command has run. So it is only for reads."""
+
+
 class HelloEnvelope(CommandEnvelope):
     """`POST /api/hello`. The answer also has `states`."""
 

@@ -230,6 +230,20 @@ async def test_a_card_is_answered_while_a_download_hangs(page, laptop):
     assert (await asked.decision())["behavior"] == "allow"
 
 
+async def test_only_a_long_answer_takes_the_socket_for_downloads(page, laptop):
+    agent = await SocketHookPlayer(laptop).prompt("Find the haystack")
+    for _ in range(20):
+        await agent.say("needle " * 500)
+    sockets, _ = record(page)
+    await page.reload()
+    await open_session(page)
+    await button(page, "Search").click()
+    for query, hits, searches in (("haystack", 1, [1]), ("needle", 20, [2, 1])):
+        await page.get_by_role("searchbox").fill(query)
+        await expect(page.get_by_role("list", name="Results").get_by_role("listitem")).to_have_count(hits)
+        assert [sum('"kind":"search"' in frame for frame in sent) for sent in sockets] == searches
+
+
 async def test_a_round_trip_of_three_seconds_holds_one_connection(new_phone, scratch, proxy):
     page = await new_phone(scratch)
     await fully_loaded(page)

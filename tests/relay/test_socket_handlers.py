@@ -112,6 +112,15 @@ async def test_a_command_reaches_the_machine_and_its_answer_returns(machine, dev
     assert await answer == {"body": "the reply"}
 
 
+async def test_an_answer_that_is_longer_than_asked_for_is_refused(machine, device):
+    envelope = {"device": device.id, "id": "c1", "kind": "search", "body": "sealed", "at_most": 4}
+    answer = await device.post(json.dumps(["commander:command", envelope]))
+    [routed] = await until(lambda: machine.all("relay:command"))
+    assert "at_most" not in routed["envelope"]
+    await machine.answer(0, {"body": "12345"})
+    assert (await answer)["error"]["code"] == "too_large"
+
+
 @pytest.mark.parametrize("said", [None, "text", {"body": 7}, {"error": {"code": "new"}}])
 async def test_a_malformed_answer_is_a_failure(machine, device, said):
     answer = await device.ask()

@@ -31,6 +31,10 @@ const MAX_TIMEOUTS = 4;
 const DIAL_ROUND_TRIPS = 3;
 /** These mostly lead to a download, so its socket is opened ahead of it. */
 const BEFORE_DOWNLOADS = ["changes", "list_files"];
+/** Reads whose answer is mostly short. One that is not is asked for again, as a download. */
+const MAY_BE_LONG = ["audit", "changes", "list_files", "moment", "read_job", "search"];
+/** What a card may have to wait behind: under a second at 50 kB/s. */
+const SHORT_BYTES = 40_000;
 const ANSWER_MS = 60_000;
 const RETRY_MS = 250;
 const MAX_RETRY_MS = 1500;
@@ -130,7 +134,10 @@ export class Transport {
   async command(event: string, envelope: CommandEnvelope, isBulky: boolean): Promise<Answer | null> {
     if (!this.socket) return null;
     if (BEFORE_DOWNLOADS.includes(envelope.kind)) void this.side.open();
-    if (!isBulky) return this.ask(event, envelope, envelope.kind === "history");
+    if (MAY_BE_LONG.includes(envelope.kind)) {
+      const answer = await this.ask<Answer>(event, { ...envelope, at_most: SHORT_BYTES });
+      if (!(answer && "error" in answer && answer.error.code === "too_large")) return answer;
+    } else if (!isBulky) return this.ask(event, envelope, envelope.kind === "history");
     this.probeAfter(BUSY_SILENCE_MS);
     const socket = await this.side.open();
     return socket && acknowledgement(socket, event, envelope);
