@@ -203,5 +203,5 @@ def run(paths: Paths) -> bool:
             mark, words, healthy = "FAIL", error.message, False
         output.say(f"{mark:5} {name:13} {words}")
     if not healthy:
-        output.say("For more help, see docs/TROUBLESHOOTING.md.")
+        output.say("For more help, see docs/TROUBLESHOOTING.md in Pulse's repository.")
     return healthy

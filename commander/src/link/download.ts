@@ -5,7 +5,6 @@ import type { Args } from "../protocol/types";
 import type { CallOptions, Channel } from "./channel";
 
 export const MAX_TEXT_BYTES = 2_000_000;
-const MAX_IMAGE_BYTES = 20_000_000;
 /** Never SVG: opened from its blob address, it would run scripts beside this app's keys. */
 const IMAGE_TYPES = ["image/png", "image/jpeg", "image/gif", "image/webp"];
 
@@ -14,8 +13,8 @@ export type Source = Args<"read_file"> | Args<"read_image">;
 export type Content = { size: number } & (
   | { kind: "text"; text: string; complete: boolean }
   | { kind: "image"; image: Blob }
-  /** Neither is fetched beyond its first chunk. */
-  | { kind: "binary" | "large image" }
+  /** It is not fetched beyond its first chunk. */
+  | { kind: "binary" }
 );
 
 const lastTurns = new WeakMap<Channel, Promise<unknown>>();
@@ -41,7 +40,6 @@ export async function download(channel: Channel, source: Source, options: CallOp
   const { size, media_type: type } = chunk;
   const isImage = IMAGE_TYPES.includes(type);
   if (!isImage && type !== "text/plain") return { kind: "binary", size };
-  if (isImage && size > MAX_IMAGE_BYTES) return { kind: "large image", size };
 
   const parts = [new Uint8Array(decode(chunk.data))];
   while (chunk.next !== null && (isImage || chunk.next < MAX_TEXT_BYTES)) {

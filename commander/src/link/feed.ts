@@ -9,7 +9,7 @@ export const PAGE = 200;
 const FIRST_PAGE = 60;
 export const WINDOW = 1200;
 
-export interface FeedState {
+interface FeedState {
   events: JournalEvent[];
   loaded: boolean;
   hasOlder: boolean;

@@ -26,7 +26,7 @@ import { type Host, Transport } from "./transport";
 /** `unreachable`: the relay does not answer. `offline`: it does, but the machine is not there. */
 export type Status = "connecting" | "live" | "offline" | "unreachable" | "revoked";
 
-export interface MachineState {
+interface MachineState {
   status: Status;
   /** When the machine was last known to be there, in milliseconds on this device's clock. */
   lastSeen: number | null;

@@ -13,7 +13,7 @@ export interface Mirror {
   lastName?: string;
 }
 
-export type StateHeader = Pick<StateEnvelope, "kind" | "key" | "rev" | "keep">;
+type StateHeader = Pick<StateEnvelope, "kind" | "key" | "rev" | "keep">;
 
 export const EMPTY_MIRROR: Mirror = { machine: null, sessions: {}, cards: {}, screens: {}, revs: {} };
 

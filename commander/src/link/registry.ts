@@ -26,7 +26,7 @@ export interface MachineView {
   cards: Card[];
 }
 
-export interface RegistryEvents extends Outcomes {
+interface RegistryEvents extends Outcomes {
   cardEnded(machine: string, card: Card): void;
 }
 

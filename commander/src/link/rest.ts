@@ -29,7 +29,7 @@ export function postDecision(ownRelay: string, pairing: Pairing, session: string
 
 const HELLO_MS = 10_000;
 
-export interface Greeting {
+interface Greeting {
   welcome: Welcome;
   states: StateEnvelope[];
   skew: number;

@@ -39,7 +39,7 @@ const ANSWER_MS = 60_000;
 const RETRY_MS = 250;
 const MAX_RETRY_MS = 1500;
 
-export interface Listener {
+interface Listener {
   opened(): void;
   /** `problem` is set when the relay itself refused the connection. */
   closed(problem?: Problem): void;

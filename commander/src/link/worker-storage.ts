@@ -10,7 +10,7 @@ export const tapStorage = openKeyValueStore<{ href: string; at: number; push?: P
 export const LAST_TAP = "last";
 
 /** How many things need the user on each machine, as last known to the page or the worker. */
-export const badgeStorage = openKeyValueStore<number>("badge");
+const badgeStorage = openKeyValueStore<number>("badge");
 
 /** A notification's `data`. */
 export interface NotificationData {

@@ -3,7 +3,7 @@ import { ImageIcon, ImageOff, LockKeyhole } from "lucide-react";
 import { useState } from "react";
 import { LOW_DATA } from "../../device/preferences";
 import { type Content, download, type Source } from "../../link/download";
-import { bytes } from "../../model/format";
+
 import { useFetched } from "../hooks/fetched";
 import { usePreference } from "../hooks/state";
 import { useScope } from "../session/scope";
@@ -71,11 +71,8 @@ export function InlineImage({ source, name, optional = false }: Props) {
         <Spinner /> {name}
       </span>
     );
-  if (optional && !tapped && content?.kind !== "large image") return null;
-  const cause =
-    content?.kind === "large image"
-      ? `At ${bytes(content.size)}, it is too large to show`
-      : (fetched.error ?? "It is not an image that Pulse can show");
+  if (optional && !tapped) return null;
+  const cause = fetched.error ?? "It is not an image that Pulse can show";
   return (
     <span className="image-chip">
       <ImageOff /> {name}: {cause}

@@ -137,13 +137,8 @@ export function Viewer({ source, line, caption }: Props) {
     return (
       <p className="hint">
         <strong>{caption}</strong> {bytes(content.size)}
-        {content.kind === "large image" && ", too large to show"}
       </p>
     );
   if (content.kind === "text") return <Lines content={content} path={source.path} line={line} />;
-  return content.kind === "binary" ? (
-    <Empty title="A binary file">Its {bytes(content.size)} are neither text nor an image.</Empty>
-  ) : (
-    <Empty title="Too large to show">This image takes {bytes(content.size)}. Open it on the laptop.</Empty>
-  );
+  return <Empty title="A binary file">Its {bytes(content.size)} are neither text nor an image.</Empty>;
 }
