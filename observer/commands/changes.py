@@ -22,6 +22,8 @@ from relay.protocol.errors import PulseError
 T = TypeVar("T")
 
 PAGE = 500
+# Each page costs the whole comparison, so a client on this machine gets fewer and longer ones.
+LOCAL_PAGE = 5000
 MAX_PATCH = 2_000_000
 MAX_PATCHED_FILES = 2000
 
@@ -96,8 +98,8 @@ class ChangeCommands:
 
         return await vault.run(compare)
 
-    async def changes(self, command: commands.GetChanges, _: Sender) -> files.Changes:
-        vault, end = self._vault, command.offset + PAGE
+    async def changes(self, command: commands.GetChanges, sender: Sender) -> files.Changes:
+        vault, end = self._vault, command.offset + (PAGE if sender.device else LOCAL_PAGE)
         problem = self._store.get(command.session).view.checkpoints.problem
 
         def describe(found: Compared) -> files.Changes:

@@ -33,7 +33,8 @@ class HookRouter:
             # Pulse's own PATH, since a project can set the agent's.
             path = self._adapter.workers.environment.get("PATH", "") if caller.attended else ""
             family = await asyncio.to_thread(processes.family_of, caller.process.pid, caller.agent_pid, path)
-            owner = await self._recognise_worker(hook, family, caller)
+            # Another hook from the same process may have had it recognised meanwhile.
+            owner = await self._recognise_worker(hook, family, caller) or self._in_worker(caller.agent_pid)
             session = owner or self._find(hook.session_id) or await self._moved_here(hook)
         if session and session.agent != self._adapter.name:
             raise PulseError("conflict", f"Session {session.id} belongs to another agent")
