@@ -1,8 +1,13 @@
 """The building blocks of every wire model."""
 
-from typing import Annotated, Literal
+import ast
+import functools
+import inspect
+import itertools
+import sys
+from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, StringConstraints
+from pydantic import BaseModel, ConfigDict, GetJsonSchemaHandler, StringConstraints
 
 from relay.protocol.errors import Code
 
@@ -16,15 +21,38 @@ Risk = Literal["read-only", "changing", "destructive"]
 GateLevel = Literal["off", "risky", "all"]
 
 
+@functools.cache
+def _field_docstrings(module: str) -> dict[str, dict[str, str]]:
+    """By class, then by field."""
+    tree = ast.parse(inspect.getsource(sys.modules[module]))
+    return {
+        kind.name: {
+            ast.unparse(field.target): inspect.cleandoc(ast.literal_eval(after.value))
+            for field, after in itertools.pairwise(kind.body)
+            if isinstance(field, ast.AnnAssign) and isinstance(after, ast.Expr)
+        }
+        for kind in tree.body
+        if isinstance(kind, ast.ClassDef)
+    }
+
+
 class Model(BaseModel):
     """Times are seconds since the epoch on the laptop's clock."""
 
     model_config = ConfigDict(
-        json_schema_serialization_defaults_required=True,
-        use_attribute_docstrings=True,
-        allow_inf_nan=False,
-        defer_build=True,
+        json_schema_serialization_defaults_required=True, allow_inf_nan=False, defer_build=True
     )
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        """Describes each field by its docstring. `use_attribute_docstrings` would read the source at every start."""
+        schema = handler(core)
+        fields = handler.resolve_ref_schema(schema)["properties"]
+        for kind in reversed(cls.__mro__):
+            if issubclass(kind, Model):
+                for name, words in _field_docstrings(kind.__module__).get(kind.__name__, {}).items():
+                    fields[name]["description"] = words
+        return schema
 
 
 class Problem(Model):
