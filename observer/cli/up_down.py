@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import click
 
 from observer import local_relay
-from observer.cli import access_mode, daemons, first_run, output
+from observer.cli import access_mode, daemons, output
 from observer.cli.cards import GATE_LEVELS
 from observer.cli.lookup import gate_problem, observer_health
 from observer.client import Client
@@ -115,6 +115,8 @@ def up(
         level = _ask_gate() if last is None and access_mode.is_interactive() else None
         for line in installer.install(paths):
             output.say(line)
+        # The answer is kept, so the observer and the report need not each start Claude Code for it.
+        gate_problem(paths)
         _run(paths, launch, last)
         client.request("POST", "/api/up", {"environment": spawn.own_environment()})
         if level:
@@ -126,6 +128,8 @@ def up(
     _set_codex_hook(paths, wants_codex_hook)
     _report(paths, launch, last)
     if access_mode.is_interactive() and not client.request("GET", "/health")["devices"]:
+        from observer.cli import first_run
+
         first_run.guide(client, launch)
 
 
