@@ -1,6 +1,7 @@
 """The observer's process: `observer.daemon.main STATE_FOLDER CONFIG_FOLDER`."""
 
 import contextlib
+import gc
 import os
 import sys
 from pathlib import Path
@@ -26,8 +27,11 @@ def main() -> None:
     # Socket.IO imports these if it can, at the cost of 15 MB, for transports that the observer never uses.
     unused = dict.fromkeys(("redis", "requests", "websocket"))
     sys.modules.update(unused)  # type: ignore[arg-type]
+    gc.disable()
     from observer.daemon import app
 
+    gc.freeze()
+    gc.enable()
     for name in unused:
         del sys.modules[name]
     app.run(paths)
