@@ -26,6 +26,13 @@ AUTHENTICATOR = {
     "isUserVerified": True,
 }
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+# Even without a window Chromium draws an address bar, keeps a renderer spare and emulates a graphics card. This
+# list replaces Playwright's own, so it repeats the features that Playwright cannot work with.
+_UNUSED = """WebUIOmniboxPopup WebUIOmniboxAimPopup SpareRendererForSitePerProcess
+    AvoidUnnecessaryBeforeUnloadCheckSync DestroyProfileOnBrowserClose HttpsUpgrades HttpsFirstBalancedModeAutoEnable
+    LensOverlay MediaRouter PaintHolding SuppressFullscreenFromUnfocusedView ThirdPartyStoragePartitioning
+    AvoidCorsURLLoaderRestartOnRedirect OptimizationHints NetworkTimeServiceQuerying AimEnabled PreconnectToSearch"""
+LEAN = ["--disable-gpu", "--disable-software-rasterizer", f"--disable-features={','.join(_UNUSED.split())}"]
 AXE = ROOT / "commander" / "node_modules" / "axe-core" / "axe.min.js"
 
 _FINDINGS = """async () => (await axe.run({ resultTypes: ["violations"] })).violations
@@ -48,7 +55,7 @@ async def chromium(*flags):
     names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
     program = next(filter(None, map(shutil.which, names)), None)
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program, args=[*QUIET, *flags])
+        browser = await playwright.chromium.launch(executable_path=program, args=[*QUIET, *LEAN, *flags])
         try:
             yield browser
         finally:
