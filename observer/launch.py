@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import BaseModel, ValidationError
 
-from observer.settings import Options
+from observer.options import Options
 from observer.system import atomic
 from observer.system.paths import Paths
 from relay.protocol.errors import PulseError

@@ -13,13 +13,14 @@ from observer.system import spawn
 from observer.system.paths import Paths
 from relay.protocol.errors import PulseError
 
-MODULE = "observer.cli.relay_process"
+MODULE = "observer.relay_process"
 ANSWER_SECONDS = 3
 
 
 def detach(paths: Paths, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
     argv = spawn.command(MODULE, str(paths.state), str(paths.config))
-    return spawn.detach(argv, paths.log("relay"), environment)
+    # It connects to nothing, so it can do without the certificates that aiohttp loads as it is imported.
+    return spawn.detach(argv, paths.log("relay"), {**environment, "SSL_CERT_FILE": os.devnull})
 
 
 def _check_ipv6(port: int) -> None:

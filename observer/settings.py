@@ -7,31 +7,14 @@ from difflib import get_close_matches
 from typing import TypeVar
 
 from dotenv.parser import parse_stream
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from observer.options import Options
 from observer.system.paths import Paths
 from relay.protocol.errors import PulseError, describe_fault
 
 S = TypeVar("S", bound=BaseSettings)
-
-
-class Options(BaseModel):
-    """The settings of optional features."""
-
-    whisper_model: str = "base"
-    push_hosts: str = ""
-    """Push services to allow besides the browsers' own, separated by commas."""
-    nudge_url: str | None = Field(default=None, pattern=r"^https?://")
-    summary_url: str | None = Field(default=None, pattern=r"^https?://")
-    summary_model: str | None = None
-    checkpoint_mb: float = Field(default=2000, ge=0)
-    """The most disk that checkpoints keep. With 0 there are none."""
-    keep_awake: bool = True
-    keep_awake_minutes: float = Field(default=30, ge=0, le=10_080)
-    """For how long after a task has ended."""
-    keep_awake_battery: float = Field(default=20, ge=0, le=100)
-    """The percentage at which a machine that is not plugged in may sleep again."""
 
 
 class ObserverSettings(BaseSettings, Options):

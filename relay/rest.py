@@ -12,7 +12,6 @@ from pydantic import ValidationError
 from relay import auth, limits
 from relay.command_proxy import CommandProxy
 from relay.protocol import crypto
-from relay.protocol.commands import ROUTES
 from relay.protocol.envelopes import (
     MAX_FRAME,
     CommandEnvelope,
@@ -23,6 +22,7 @@ from relay.protocol.envelopes import (
     RoutedCommand,
 )
 from relay.protocol.errors import PulseError
+from relay.protocol.routes import ROUTES
 from relay.registry import Registry, without_held
 from relay.transport import packets
 

@@ -11,7 +11,7 @@ from observer.journal.history import History
 from observer.journal.store import Store
 from observer.model.private import net_operation
 from observer.model.session import Session
-from observer.settings import Options
+from observer.options import Options
 from observer.system import tls
 from observer.system.tasks import run_query
 from observer.system.text import one_line, without_escapes

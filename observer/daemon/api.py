@@ -25,8 +25,9 @@ from observer.model.approval import COMMAND_LINE
 from observer.model.session import Session
 from observer.system import processes
 from observer.system.processes import ProcessId
-from relay.protocol.commands import ROUTES, Command
+from relay.protocol.commands import Command
 from relay.protocol.errors import HTTP_STATUS, PulseError
+from relay.protocol.routes import ROUTES
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 
 from observer.journal.store import Store
-from observer.settings import Options
+from observer.options import Options
 from observer.system import platform
 from observer.system.inhibitor import Inhibitor
 from relay.protocol.state import Session

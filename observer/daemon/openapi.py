@@ -11,7 +11,8 @@ from observer import VERSION
 from observer.daemon import event_stream
 from observer.daemon.api import Route, WithEnvironment
 from relay.protocol.base import Model, Problem
-from relay.protocol.commands import ROUTES, Command
+from relay.protocol.commands import Command
+from relay.protocol.routes import ROUTES
 
 Schema = dict[str, Any]
 _COMMANDS = {each.model_fields["type"].default: each for each in get_args(get_args(Command)[0])}

@@ -9,7 +9,7 @@ import aiohttp
 from yarl import URL
 
 from observer.devices.keyring import Device, Keyring
-from observer.settings import Options
+from observer.options import Options
 from observer.system import tls
 from relay.protocol.devices import Push, Subscription
 from relay.protocol.errors import PulseError

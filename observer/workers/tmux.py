@@ -13,7 +13,6 @@ import psutil
 from observer.model.lifecycle import Pane
 from observer.system import platform, processes
 from observer.system.processes import ProcessId
-from observer.workers import screen
 from relay.protocol.errors import PulseError
 from relay.protocol.state import Screen
 
@@ -63,6 +62,9 @@ def _check_agent(agent: ProcessId, terminal: list[str]) -> None:
 
 
 def capture(pane: Pane, agent: ProcessId) -> Screen:
+    # The emulator weighs 3 MB, and most observers never draw a pane.
+    from observer.workers import screen
+
     fields, lines = _display(pane, f"#{{pane_tty}} {_GEOMETRY}", ";", "capture-pane", "-ep", "-t", pane.id)
     _check_agent(agent, fields[:1])
     rows, columns, y, x, has_cursor = map(int, fields[1:])

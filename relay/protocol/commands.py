@@ -696,15 +696,3 @@ class Reply(Model):
     """With the error `passkey`. Send the same command again, under a new id, with an `assertion`."""
     repeated: bool = False
     """The command had been seen before. It did nothing now, and this is its first answer."""
-
-
-# The REST routes that the observer and the relay share: method, path, command, and the field that `id` fills.
-ROUTES = (
-    ("GET", "/api/sessions", "sessions", None),
-    ("POST", "/api/sessions", "start", None),
-    ("POST", "/api/sessions/{id}/approve", "decide", "session"),
-    ("POST", "/api/sessions/{id}/config", "config", "session"),
-    ("POST", "/api/sessions/{id}/stop", "stop", "session"),
-    ("GET", "/api/approval/{id}", "card", "card"),
-    ("POST", "/api/inbox/{id}", "send", "session"),
-)

@@ -4,8 +4,8 @@ import aiohttp
 import pytest
 
 from relay.protocol import crypto
-from relay.protocol.commands import ROUTES
 from relay.protocol.errors import PulseError
+from relay.protocol.routes import ROUTES
 from support.peers import Device, Machine, Peer, authorization, state
 
 FOREIGN = [

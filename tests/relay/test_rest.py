@@ -3,8 +3,8 @@
 import json
 
 from relay.protocol import crypto
-from relay.protocol.commands import ROUTES
 from relay.protocol.envelopes import MAX_FRAME
+from relay.protocol.routes import ROUTES
 from support.peers import authorization
 
 

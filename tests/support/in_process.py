@@ -17,7 +17,7 @@ from observer.daemon.app import Observer
 from observer.devices.keyring import Device
 from observer.launch import Launch
 from observer.model import lifecycle as life
-from observer.settings import Options
+from observer.options import Options
 from observer.system.paths import Paths
 from observer.system.processes import ProcessId
 from relay.protocol import crypto

@@ -1,4 +1,4 @@
-"""The local relay's process: `observer.cli.relay_process STATE_FOLDER CONFIG_FOLDER`."""
+"""The local relay's process: `observer.relay_process STATE_FOLDER CONFIG_FOLDER`."""
 
 import sys
 from pathlib import Path
