@@ -99,6 +99,8 @@ class Laptop:
             "ANTHROPIC_API_KEY": DUMMY_KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
+            # Claude Code and OpenCode run on Bun, whose optimising compiler costs a short run more than it saves.
+            "BUN_JSC_useDFGJIT": "0",
             # Claude Code refuses bypass mode to root without it.
             "IS_SANDBOX": "1",
             # So that the real `systemd-inhibit` never reaches this machine's logind.
