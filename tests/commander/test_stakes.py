@@ -27,6 +27,7 @@ reason = "Never from an agent"
 action = "wait"
 command = "npm publish"
 """
+SCROLL_ON_PRESS = "(list) => list.addEventListener('pointerdown', () => list.scrollBy(0, -2), { once: true })"
 
 
 @pytest.fixture
@@ -151,11 +152,10 @@ async def test_fifty_passed_calls_stay_one_row_each_and_can_be_undone(page, scra
     await expect(sheet(page)).to_have_count(0)
     await expect(row).to_contain_text("Turn 1 was undone")
     assert len(list((scratch.project / "src").iterdir())) == 50
-    # The list takes no taps while it scrolls, and learns of a scroll a frame late.
-    await button(page, "Redo").scroll_into_view_if_needed()
-    await page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
     await expect(conversation(page)).to_contain_text("Undone by")
-    await button(page, "Redo").click()
+    # A tap counts even if the list scrolls between the press and the release, as it does for each new row.
+    await conversation(page).evaluate(SCROLL_ON_PRESS)
+    await button(page, "Redo").click(delay=100)
     await button(page, "Redo 50 files").click()
     await confirmed(page, "Redone")
 
