@@ -6,6 +6,8 @@ import sys
 from pathlib import Path
 
 BUILD_SECONDS = 600
+# Python compiles what it imports, which is a small part of what pip installs.
+_QUICKER = {"npm_config_prefer_offline": "true", "PIP_COMPILE": "false"}
 
 
 async def build(*argv, cwd=None):
@@ -14,7 +16,7 @@ async def build(*argv, cwd=None):
     child = await asyncio.create_subprocess_exec(
         *map(str, argv),
         cwd=cwd,
-        env={**os.environ, "PATH": path, "npm_config_prefer_offline": "true"},
+        env={**os.environ, "PATH": path, **_QUICKER},
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.STDOUT,
     )
