@@ -32,6 +32,7 @@ class Terminal:
         self.child.delaybeforesend = None
         self.screen = _Screen(columns, rows)
         self.raw = b""
+        self._text = None
         self._stream = pyte.ByteStream(self.screen)
         asyncio.get_running_loop().add_reader(self.child.child_fd, self._read)
 
@@ -45,6 +46,7 @@ class Terminal:
         else:
             self.raw += data
             self._stream.feed(data)
+            self._text = None
 
     async def __aenter__(self):
         return self
@@ -60,7 +62,9 @@ class Terminal:
                 self.child.close(force=True)
 
     def text(self):
-        return "\n".join(line.rstrip() for line in self.screen.display)
+        if self._text is None:
+            self._text = "\n".join(line.rstrip() for line in self.screen.display)
+        return self._text
 
     async def shows(self, words):
         await until(lambda: words in self.text(), explain=self.text)
