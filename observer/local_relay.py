@@ -19,8 +19,7 @@ ANSWER_SECONDS = 3
 
 def detach(paths: Paths, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
     argv = spawn.command(MODULE, str(paths.state), str(paths.config))
-    # It connects to nothing, so it can do without the certificates that aiohttp loads as it is imported.
-    return spawn.detach(argv, paths.log("relay"), {**environment, "SSL_CERT_FILE": os.devnull})
+    return spawn.detach(argv, paths.log("relay"), {**environment, **spawn.LIGHT_AIOHTTP})
 
 
 def _check_ipv6(port: int) -> None:

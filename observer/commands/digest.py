@@ -150,7 +150,7 @@ class DigestCommands:
         try:
             async with (
                 asyncio.timeout(SUMMARY_SECONDS),
-                aiohttp.ClientSession(raise_for_status=True, connector=tls.connector(base)) as http,
+                aiohttp.ClientSession(raise_for_status=True, connector=tls.connector()) as http,
             ):
                 model = (
                     self._options.summary_model

@@ -4,10 +4,29 @@ import contextlib
 import gc
 import os
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
-from observer.system import locks, user_service
+from observer.system import locks, spawn, user_service
 from observer.system.paths import Paths
+
+
+@contextlib.contextmanager
+def _importing_lightly() -> Iterator[None]:
+    # Socket.IO imports these if it can, at the cost of 15 MB, for transports that the observer never uses.
+    unused = dict.fromkeys(("redis", "requests", "websocket"))
+    sys.modules.update(unused)  # type: ignore[arg-type]
+    environment = dict(os.environ)
+    os.environ.update(spawn.LIGHT_AIOHTTP)
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
+    for name in spawn.LIGHT_AIOHTTP:
+        del os.environ[name]
+    os.environ.update(environment)
+    for name in unused:
+        del sys.modules[name]
 
 
 def main() -> None:
@@ -24,14 +43,6 @@ def main() -> None:
     # Its agents end by themselves. An orderly exit would write to whatever folder has taken the old one's place.
     locks.exit_when_lost(lock)
     user_service.refresh_ssh_agent()
-    # Socket.IO imports these if it can, at the cost of 15 MB, for transports that the observer never uses.
-    unused = dict.fromkeys(("redis", "requests", "websocket"))
-    sys.modules.update(unused)  # type: ignore[arg-type]
-    gc.disable()
-    from observer.daemon import app
-
-    gc.freeze()
-    gc.enable()
-    for name in unused:
-        del sys.modules[name]
+    with _importing_lightly():
+        from observer.daemon import app
     app.run(paths)

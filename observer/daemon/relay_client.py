@@ -87,7 +87,7 @@ class RelayClient:
         async with aiohttp.ClientSession(
             # The user's proxy applies to a relay elsewhere, never to the one on this machine.
             trust_env=launch.way_in == "relay",
-            connector=tls.connector(launch.relay_url),
+            connector=tls.connector() if launch.way_in == "relay" else None,
             middlewares=[name_certificate_fault],
         ) as http:
             sio = socketio.AsyncClient(reconnection=False, handle_sigint=False, http_session=http)

@@ -76,7 +76,7 @@ class Pusher:
         try:
             async with (
                 asyncio.timeout(SEND_SECONDS),
-                aiohttp.ClientSession(trust_env=True, connector=tls.connector(subscription.endpoint)) as http,
+                aiohttp.ClientSession(trust_env=True, connector=tls.connector()) as http,
             ):
                 await pywebpush.webpush_async(
                     {
@@ -109,7 +109,7 @@ class Pusher:
             async with (
                 asyncio.timeout(SEND_SECONDS),
                 aiohttp.ClientSession(
-                    trust_env=True, raise_for_status=True, connector=tls.connector(self.nudge_url)
+                    trust_env=True, raise_for_status=True, connector=tls.connector()
                 ) as http,
                 http.post(self.nudge_url, data=words, headers={"Title": "Pulse"}),
             ):

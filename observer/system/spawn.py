@@ -25,6 +25,9 @@ _SESSION_MARKS = (
     "PULSE_TERMINAL",
 )
 _LOG_BYTES = 2_000_000
+# Without these, importing aiohttp loads the trusted roots and the C++ library: 3 MB. The relay connects to nothing,
+# and the observer reads the roots when it needs them.
+LIGHT_AIOHTTP = {"SSL_CERT_FILE": os.devnull, "FROZENLIST_NO_EXTENSIONS": "1"}
 
 
 def own_environment(environment: Mapping[str, str] = os.environ) -> dict[str, str]:

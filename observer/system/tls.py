@@ -14,8 +14,9 @@ def context() -> ssl.SSLContext:
     return platform.current.tls_context()
 
 
-def connector(url: str) -> aiohttp.TCPConnector:
-    return aiohttp.TCPConnector(ssl=context() if url.lower().startswith("https:") else True)
+def connector() -> aiohttp.TCPConnector:
+    """For whatever may leave this machine. In the observer, aiohttp's default one lacks the roots."""
+    return aiohttp.TCPConnector(ssl=context())
 
 
 def certificate_fault(error: BaseException) -> str:
