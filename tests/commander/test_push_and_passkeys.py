@@ -43,6 +43,8 @@ async def test_a_push_is_shown_by_the_worker_and_answered_from_the_notification(
     agent = await HookPlayer(scratch).prompt("Tidy")
     asked = await agent.ask("Bash", command="npm test")
     doomed = scratch.gate("rm -rf build", "s2")
+    # The page reads the list of notifications as a card arrives, which must not meet one being shown.
+    await expect(page).to_have_title(re.compile(r"^\(2\)"))
     first = await deliver("npm test")
     assert (first["actions"], first["renotify"]) == (["Deny", "Approve"], True)
     assert (await deliver("rm -rf build"))["actions"] == ["Deny", "Review"]

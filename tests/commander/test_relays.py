@@ -1,6 +1,7 @@
 """Machines with relays of their own, in one app."""
 
 import json
+import re
 
 from playwright.async_api import expect
 
@@ -93,6 +94,7 @@ async def test_the_second_laptop_is_approved_while_the_first_is_off(new_phone, s
         await expect(passkey).to_be_checked()
 
         asked = await agent.ask("Bash", command="npm test")
+        await expect(page).to_have_title(re.compile(r"^\(1\)"))
         await tray.deliver("npm test")
         await tray.tap("npm test", "approve")
         assert (await asked.decision())["behavior"] == "allow"

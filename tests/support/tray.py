@@ -19,12 +19,22 @@ _SUBSCRIBE = """({ endpoint, p256dh, auth }) => {
         return held();
     };
 }"""
-_NOTIFICATIONS = """async () => (await registration.getNotifications())
+# Chromium forgets a notification for good if the list is read while it is being shown.
+_LIST_BETWEEN_SHOWS = """() => {
+    const show = registration.showNotification.bind(registration);
+    let showing = 0;
+    registration.showNotification = (...given) => (showing++, show(...given).finally(() => showing--));
+    self.listed = async () => {
+        while (showing) await new Promise((done) => setTimeout(done, 10));
+        return registration.getNotifications();
+    };
+}"""
+_NOTIFICATIONS = """async () => (await listed())
     .map(({ title, body, renotify, actions }) =>
         ({ title, body, renotify, actions: actions.map(({ title }) => title) }))"""
 # No tool can tap a real notification, so the worker is handed the event that the system would send.
 _TAP = """async ([words, action]) => {
-    const notification = (await registration.getNotifications()).find(({ body }) => body.includes(words));
+    const notification = (await listed()).find(({ body }) => body.includes(words));
     const event = new NotificationEvent("notificationclick", { notification, action });
     await new Promise((done) => self.dispatchEvent(Object.assign(event, { waitUntil: done })));
 }"""
@@ -42,6 +52,7 @@ class Tray:
         await self._page.evaluate(script)
         await fully_loaded(self._page)
         [self._worker] = context.service_workers
+        await self._worker.evaluate(_LIST_BETWEEN_SHOWS)
         self._devtools = await context.new_cdp_session(self._page)
         found = []
         self._devtools.on(
