@@ -17,7 +17,6 @@ from relay.protocol import crypto
 from relay.protocol.envelopes import (
     Auth,
     BatchEnvelope,
-    CommandEnvelope,
     DeviceAuth,
     Join,
     MachineAuth,
@@ -26,6 +25,7 @@ from relay.protocol.envelopes import (
     Register,
     Replay,
     RoutedCommand,
+    SocketEnvelope,
     StateEnvelope,
 )
 from relay.protocol.errors import PulseError
@@ -38,6 +38,8 @@ log = logging.getLogger(__name__)
 
 # Observers send a heartbeat every 15 seconds.
 SILENT_SECONDS = 40
+# Cards queue behind a replay, so past this a device on a slow link pages instead. It counts both bodies.
+PACKED_REPLAY_BYTES = 40_000
 
 _AUTH: TypeAdapter[Auth] = TypeAdapter(Auth)
 _STATE, _BATCH = TypeAdapter(StateEnvelope), TypeAdapter(BatchEnvelope)
@@ -100,7 +102,7 @@ class SocketHandlers:
         self._on("commander:connect", "device", Join, _in_order(self._join))
         self._on("commander:ping", "device", Any, _in_order(self._ping))
         for name in ("approve", "new_task", "emergency_stop", "command"):
-            self._on(f"commander:{name}", "device", CommandEnvelope, self._command)
+            self._on(f"commander:{name}", "device", SocketEnvelope, self._command)
 
     def _on(self, event: str, role: str, shape: Any, handler: EventHandler) -> None:
         adapter = TypeAdapter(shape)
@@ -243,6 +245,10 @@ class SocketHandlers:
         replays = {
             name: after_cursor(sessions.get(name, []), cursor) for name, cursor in join.cursors.items()
         }
+        if connection.socket.wants_packed:
+            replays = {
+                name: replay if _is_short(replay[0]) else ([], True) for name, replay in replays.items()
+            }
         # One small frame asked for all of this. What is only scanned costs far less than what is sent.
         connection.socket.charge(
             sum(len(each.json) for each in states)
@@ -263,9 +269,16 @@ class SocketHandlers:
     async def _pair(self, connection: Connection, envelope: PairEnvelope) -> Any:
         return await self._commands.pair(connection.machine, envelope)
 
-    async def _command(self, connection: Connection, envelope: CommandEnvelope) -> Any:
+    async def _command(self, connection: Connection, envelope: SocketEnvelope) -> Any:
         assert isinstance(connection.auth, DeviceAuth)
-        return await self._commands.command(connection.auth, RoutedCommand(envelope=envelope))
+        answer = await self._commands.command(connection.auth, RoutedCommand(envelope=envelope))
+        if envelope.at_most is not None and len(answer["body"]) > envelope.at_most:
+            raise PulseError("too_large", f"The answer is longer than {envelope.at_most:,} bytes")
+        return answer
+
+
+def _is_short(batches: list[Batch]) -> bool:
+    return sum(len(batch.json) for batch in batches) <= PACKED_REPLAY_BYTES
 
 
 def _by_session(batches: list[Batch]) -> dict[str, list[Batch]]:

@@ -39,6 +39,12 @@ async def test_replay_starts_after_the_cursor(machine, device):
     assert await replayed(machine, device, "unheard", 0) == ([], True)
 
 
+async def test_replay_leaves_out_what_a_session_held_before_it_was_deleted(machine, device):
+    await machine.say(batch("s", 1, 3), batch("s", 4, 9), batch("s", 1, 2), batch("s", 3))
+    assert await replayed(machine, device, "s", 2) == ([3], False)
+    assert await replayed(machine, device, "s", 4) == ([], True)
+
+
 async def test_replay_lasts_five_minutes(machine, device, clock):
     await machine.say(batch("s", 1))
     clock.now += 299
@@ -104,6 +110,15 @@ async def test_a_command_reaches_the_machine_and_its_answer_returns(machine, dev
     assert routed["envelope"]["body"] == "the request"
     await machine.answer(0, {"body": "the reply"})
     assert await answer == {"body": "the reply"}
+
+
+async def test_an_answer_that_is_longer_than_asked_for_is_refused(machine, device):
+    envelope = {"device": device.id, "id": "c1", "kind": "search", "body": "sealed", "at_most": 4}
+    answer = await device.post(json.dumps(["commander:command", envelope]))
+    [routed] = await until(lambda: machine.all("relay:command"))
+    assert "at_most" not in routed["envelope"]
+    await machine.answer(0, {"body": "12345"})
+    assert (await answer)["error"]["code"] == "too_large"
 
 
 @pytest.mark.parametrize("said", [None, "text", {"body": 7}, {"error": {"code": "new"}}])
