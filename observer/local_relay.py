@@ -13,13 +13,13 @@ from observer.system import spawn
 from observer.system.paths import Paths
 from relay.protocol.errors import PulseError
 
-MODULE = "observer.cli.relay_process"
+MODULE = "observer.relay_process"
 ANSWER_SECONDS = 3
 
 
 def detach(paths: Paths, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
     argv = spawn.command(MODULE, str(paths.state), str(paths.config))
-    return spawn.detach(argv, paths.log("relay"), environment)
+    return spawn.detach(argv, paths.log("relay"), {**environment, **spawn.LIGHT_AIOHTTP})
 
 
 def _check_ipv6(port: int) -> None:

@@ -11,7 +11,7 @@ from observer.journal.history import History
 from observer.journal.store import Store
 from observer.model.private import net_operation
 from observer.model.session import Session
-from observer.settings import Options
+from observer.options import Options
 from observer.system import tls
 from observer.system.tasks import run_query
 from observer.system.text import one_line, without_escapes
@@ -150,7 +150,7 @@ class DigestCommands:
         try:
             async with (
                 asyncio.timeout(SUMMARY_SECONDS),
-                aiohttp.ClientSession(raise_for_status=True, connector=tls.connector(base)) as http,
+                aiohttp.ClientSession(raise_for_status=True, connector=tls.connector()) as http,
             ):
                 model = (
                     self._options.summary_model
