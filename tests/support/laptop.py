@@ -99,13 +99,14 @@ class Laptop:
             "ANTHROPIC_API_KEY": DUMMY_KEY,
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
             "DISABLE_AUTOUPDATER": "1",
-            # Claude Code and OpenCode run on Bun, whose optimising compiler costs a short run more than it saves.
-            "BUN_JSC_useDFGJIT": "0",
             # Claude Code refuses bypass mode to root without it.
             "IS_SANDBOX": "1",
             # So that the real `systemd-inhibit` never reaches this machine's logind.
             "DBUS_SYSTEM_BUS_ADDRESS": f"unix:path={self.root / 'no-bus'}",
         }
+        if "PYTEST_CURRENT_TEST" in os.environ:
+            # Claude Code and OpenCode run on Bun, whose optimising compiler costs a short test more than it saves.
+            self.env["BUN_JSC_useDFGJIT"] = "0"
         onboarded = {
             "hasCompletedOnboarding": True,
             "bypassPermissionsModeAccepted": True,
