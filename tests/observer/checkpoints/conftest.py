@@ -11,8 +11,8 @@ from support.hook_player import tool_call
 class Agent:
     """Plays one session's hooks, and really runs its commands."""
 
-    def __init__(self, observer, session="s1"):
-        self.observer, self.session, self.cwd = observer, session, observer.project
+    def __init__(self, observer, session="s1", cwd=None):
+        self.observer, self.session, self.cwd = observer, session, cwd or observer.project
 
     async def hook(self, event, **fields):
         self.observer.now = time.time()

@@ -245,7 +245,7 @@ async def test_what_is_too_much_to_check_is_held(gated, monkeypatch, limit):
     if limit == "files":
         monkeypatch.setattr(inventory, "MAX_FILES", 1)
     else:
-        monkeypatch.setattr(disk.Deadline.__init__, "__defaults__", (0,))
+        monkeypatch.setattr(disk, "LOOK_SECONDS", 0)
     assert "more than Pulse can check" in (await gated.stakes("rm -r src"))[0]
 
 
