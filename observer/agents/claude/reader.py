@@ -36,6 +36,7 @@ LINGER_SECONDS = 5
 PROMPT_SECONDS = 1
 MAX_UNREPORTED = 200
 ENTRIES_PER_COMMIT = 50
+BATCH_PAUSE_SECONDS = 0.001
 LOOK_AHEAD = 4
 
 
@@ -175,7 +176,8 @@ class Reader:
                     except Exception:
                         log.exception("skipped a transcript entry of session %s", session.id)
                 self._count_progress(source, entries[batch.start : batch.stop])
-            await asyncio.sleep(0)
+            # Another request takes several rounds of the loop, and must not meet a batch in each.
+            await asyncio.sleep(BATCH_PAUSE_SECONDS if batch.stop < len(entries) else 0)
         return True
 
     def _time_of(self, entry: Entry, source: _Source) -> float | None:
