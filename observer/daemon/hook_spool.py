@@ -111,15 +111,17 @@ class HookSpool:
         async with self._locks.setdefault(agent_pid, asyncio.Lock()):
             for spooled in await asyncio.to_thread(_read, self._folder, agent_pid):
                 hook, path = None if spooled.path in self._taken else spooled.hook, spooled.path
+                answer = path.with_name(path.name + _ANSWER)
                 try:
                     if hook and hook.hook_event_name in ("PostToolUse", "MessageDisplay"):
                         await self._hooks.take(hook, Caller(path.name, None, agent_pid, attended=False))
-                    elif hook and spooled.writer:
+                    # Without its answer file, an earlier observer has taken it, and the handler will ask.
+                    elif hook and spooled.writer and answer.exists():
                         self._begin(spooled, hook, agent_pid)
                 except Exception:
                     log.exception("could not take a hook's payload")
                 try:
-                    path.with_name(path.name + _ANSWER).unlink(missing_ok=True)
+                    answer.unlink(missing_ok=True)
                     path.unlink(missing_ok=True)
                 except OSError:
                     self._taken.add(path)

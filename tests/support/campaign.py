@@ -6,6 +6,7 @@ and allows it. Which faults come, and in what order, follows from the seed. Thei
 
 import asyncio
 import contextlib
+import difflib
 import json
 import random
 import re
@@ -74,6 +75,11 @@ def _killable_hooks():
             if child.environ().get(EVENT_VARIABLE) not in (None, "MessageDisplay"):
                 found.append(child)
     return found
+
+
+def _changed_lines(said, events):
+    recorded = "".join(event["text"] for event in events if event["type"] == "text")
+    return list(difflib.unified_diff(said.splitlines(True), recorded.splitlines(True), n=0))
 
 
 class Device:
@@ -311,9 +317,7 @@ class Campaign:
                 if (self.read.count(m), self.messages.count(m)) != (1, 1)
             ],
             "text lost, doubled or reordered": [
-                s
-                for s, events in stored.items()
-                if "".join(e["text"] for e in events if e["type"] == "text") != self.said[s]
+                line for s, events in stored.items() for line in _changed_lines(self.said[s], events)
             ],
             "a device's history differs": [
                 s for device in devices for s in stored if device.held[s] != stored[s]

@@ -107,6 +107,18 @@ async def test_a_hook_that_was_killed_before_the_observer_read_it_makes_no_card(
     assert (laptop.pending(), laptop.sessions()) == ([], [])
 
 
+async def test_a_hook_that_an_earlier_observer_had_half_taken_is_asked_again(laptop, phone, agent):
+    [observer] = laptop.processes("observer.daemon")
+    observer.suspend()
+    held = laptop.gate("rm -rf a", run=agent.run)
+    [answer] = await until(lambda: list(laptop.paths.spool.glob("*.answer")))
+    await until(lambda: answer.with_suffix("").stat().st_size)
+    answer.unlink()
+    observer.resume()
+    await phone.decide(await phone.card(), False)
+    assert (await held).decision == "deny"
+
+
 @pytest.mark.parametrize("limit", ["ulimit -f 0; trap '' XFSZ", "no folder"])
 async def test_a_hook_that_cannot_write_asks_through_the_socket(laptop, phone, agent, limit):
     def run(*argv, **options):
