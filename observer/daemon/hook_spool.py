@@ -30,6 +30,8 @@ log = logging.getLogger(__name__)
 # A process ignores it by default, so it does no harm to one that has inherited a pid.
 SIGNAL = signal.SIGURG
 WAIT_SECONDS = 0.5
+# Pids that are given out within one tick of the clock lie this far apart only if they have wrapped around.
+WRAPPED = 10_000
 _ANSWER = ".answer"
 
 
@@ -49,6 +51,19 @@ def _pids(name: str) -> tuple[int, int]:
         int(part) if part.isdecimal() and len(part) < 10 else 0 for part in f"{name}.".split(".")
     )
     return agent, writer
+
+
+def _in_order(found: list[_Spooled]) -> list[_Spooled]:
+    """File times are coarse, so the writers' pids settle a tie. Those start again from the bottom now and then."""
+    highest = dict(sorted((each.written_at, each.writer_pid) for each in found))
+    return sorted(
+        found,
+        key=lambda each: (
+            each.written_at,
+            highest[each.written_at] - each.writer_pid > WRAPPED,
+            each.writer_pid,
+        ),
+    )
 
 
 def _read(folder: Path, agent_pid: int) -> list[_Spooled]:
@@ -71,8 +86,7 @@ def _read(folder: Path, agent_pid: int) -> list[_Spooled]:
             if is_whole:
                 log.warning("refused a hook's payload: %s", error)
                 found.append(_Spooled(path, written_at, writer_pid))
-    # File times are coarse, so the writers' pids settle a tie.
-    return sorted(found, key=lambda each: (each.written_at, each.writer_pid))
+    return _in_order(found)
 
 
 class HookSpool:

@@ -138,3 +138,14 @@ async def test_a_malformed_payload_is_denied_by_name(laptop, phone, agent):
     ran = await laptop.hook("PreToolUse", raw=json.dumps({"session_id": "s1"}).encode(), run=agent.run)
     assert (ran.decision, "hook_event_name" in ran.out or "hook event name" in ran.out) == ("deny", True)
     await until(lambda: not list(laptop.paths.spool.iterdir()))
+
+
+async def test_lines_of_one_instant_keep_their_order_when_pids_wrap_around(observer):
+    await observer.hook("UserPromptSubmit", prompt="go")
+    line = {"hook_event_name": "MessageDisplay", "session_id": "s1", "cwd": str(observer.project)}
+    for index, writer in enumerate((32766, 32767, 300, 301)):
+        path = observer.paths.spool / f".{writer}"
+        path.write_text(json.dumps({**line, "message_id": "m", "index": index, "delta": f"{index}\n"}))
+        os.utime(path, (1, 1))
+    await observer.app.spool.take(0)
+    assert "".join(event.text for event in observer.events("text")) == "0\n1\n2\n3\n"
