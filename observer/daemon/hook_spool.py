@@ -10,6 +10,7 @@ import contextlib
 import logging
 import os
 import signal
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -30,8 +31,6 @@ log = logging.getLogger(__name__)
 # A process ignores it by default, so it does no harm to one that has inherited a pid.
 SIGNAL = signal.SIGURG
 WAIT_SECONDS = 0.5
-# Pids that are given out within one tick of the clock lie this far apart only if they have wrapped around.
-WRAPPED = 10_000
 _ANSWER = ".answer"
 
 
@@ -45,6 +44,11 @@ class _Spooled:
     writer: ProcessId | None = None
     """Set if it waits for an answer."""
 
+    @property
+    def reply(self) -> str:
+        """The one of which it is a line, if any."""
+        return self.hook.message_id if self.hook else ""
+
 
 def _pids(name: str) -> tuple[int, int]:
     agent, writer, *_ = (
@@ -54,21 +58,18 @@ def _pids(name: str) -> tuple[int, int]:
 
 
 def _in_order(found: list[_Spooled]) -> list[_Spooled]:
-    """File times are coarse, so the writers' pids settle a tie. Those start again from the bottom now and then."""
-    highest = dict(sorted((each.written_at, each.writer_pid) for each in found))
-    return sorted(
-        found,
-        key=lambda each: (
-            each.written_at,
-            highest[each.written_at] - each.writer_pid > WRAPPED,
-            each.writer_pid,
-        ),
-    )
+    """By file time, then by pid. Clocks step back and pids wrap around, so the lines of a reply go by number."""
+    lines = defaultdict(list)
+    for each in sorted(found, key=lambda each: -each.hook.index if each.hook else 0):
+        lines[each.reply].append(each)
+    by_time = sorted(found, key=lambda each: (each.written_at, each.writer_pid))
+    return [lines[each.reply].pop() if each.reply else each for each in by_time]
 
 
 def _read(folder: Path, agent_pid: int) -> list[_Spooled]:
     """One agent's payloads, oldest first. An unusable one is left out until its writer has gone."""
-    found = []
+    # A listing that is interrupted can miss a new file and yet have a newer one. The second has all that came earlier.
+    found, first_listing = [], set(os.listdir(folder))
     for name in os.listdir(folder):
         path, (agent, writer_pid), written_at = folder / name, _pids(name), 0
         if agent != agent_pid or path.suffix == _ANSWER:
@@ -86,7 +87,10 @@ def _read(folder: Path, agent_pid: int) -> list[_Spooled]:
             if is_whole:
                 log.warning("refused a hook's payload: %s", error)
                 found.append(_Spooled(path, written_at, writer_pid))
-    return _in_order(found)
+    found = _in_order(found)
+    while found and found[-1].path.name not in first_listing:
+        found.pop()
+    return found
 
 
 class HookSpool:

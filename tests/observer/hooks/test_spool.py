@@ -1,5 +1,6 @@
 """Hooks that ask through the spool, as those of a real Claude Code do."""
 
+import itertools
 import json
 import os
 import signal
@@ -140,12 +141,35 @@ async def test_a_malformed_payload_is_denied_by_name(laptop, phone, agent):
     await until(lambda: not list(laptop.paths.spool.iterdir()))
 
 
-async def test_lines_of_one_instant_keep_their_order_when_pids_wrap_around(observer):
-    await observer.hook("UserPromptSubmit", prompt="go")
+def spool_line(observer, index, writer, written_at):
     line = {"hook_event_name": "MessageDisplay", "session_id": "s1", "cwd": str(observer.project)}
-    for index, writer in enumerate((32766, 32767, 300, 301)):
-        path = observer.paths.spool / f".{writer}"
-        path.write_text(json.dumps({**line, "message_id": "m", "index": index, "delta": f"{index}\n"}))
-        os.utime(path, (1, 1))
+    path = observer.paths.spool / f".{writer}"
+    path.write_text(json.dumps({**line, "message_id": "m", "index": index, "delta": f"{index}\n"}))
+    os.utime(path, (written_at, written_at))
+
+
+async def test_lines_keep_their_order_when_pids_wrap_around_or_the_clock_steps_back(observer):
+    await observer.hook("UserPromptSubmit", prompt="go")
+    for index, (writer, written_at) in enumerate(((32766, 9), (32767, 9), (300, 9), (301, 5))):
+        spool_line(observer, index, writer, written_at)
     await observer.app.spool.take(0)
     assert "".join(event.text for event in observer.events("text")) == "0\n1\n2\n3\n"
+
+
+@pytest.mark.parametrize("torn", [1, 2])
+async def test_no_line_is_lost_to_a_listing_that_has_only_the_later_one(observer, monkeypatch, torn):
+    await observer.hook("UserPromptSubmit", prompt="go")
+    spool_line(observer, 0, 300, 1)
+    listdir, listings = os.listdir, itertools.count()
+
+    def interrupted(folder):
+        if folder != observer.paths.spool or next(listings) != torn:
+            return listdir(folder)
+        for index in (1, 2):
+            spool_line(observer, index, 300 + index, 1 + index)
+        return [".300", ".302"]
+
+    monkeypatch.setattr(os, "listdir", interrupted)
+    for _ in range(2):
+        await observer.app.spool.take(0)
+    assert "".join(event.text for event in observer.events("text")) == "0\n1\n2\n"
