@@ -27,6 +27,7 @@ from support.desk import Terminal
 from support.folders import only_copy
 from support.limits import SUBSCRIBER, LimitedModel
 from support.model import bash, say, use
+from support.story import replies
 from support.waiting import until
 
 FORM = {
@@ -208,6 +209,9 @@ async def test_messages_wait_for_the_task_and_are_edited_withdrawn_or_sent_now(p
     go_on.set()
     await button(page, "Copy to the message box").click()
     await expect(message_box(page)).to_have_value("And then\nToo late")
+    await until(lambda: "Committed." in replies(laptop), explain=laptop.events)
+    # Reaching the queue's buttons may have scrolled the list, which then no longer follows new rows.
+    await page.reload()
     await expect(conversation(page)).to_contain_text("Committed.")
     await expect(conversation(page).get_by_text("Mind the details")).to_have_count(1)
     asked = json.dumps(model.requests[-1]["messages"])

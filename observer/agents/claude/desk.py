@@ -53,6 +53,7 @@ class Departures:
     def take_session_end(self, hook: Hook, pid: int) -> None:
         session, private = self._session, self._session.private
         process = session.lifecycle.process(pid)
+        self._recorder.end_failed_turn(pid)
         if private.typed:
             # It may have been the `/clear` or `/exit` that ends the session.
             session.inbox.acknowledge(private.typed[0])

@@ -235,6 +235,7 @@ class Reader:
         match entry.type:
             case "assistant" if entry.is_reply:
                 if subagent is None:
+                    state.api_error = ""
                     self._prompts.take_reply(entry, at)
                 self._take_reply(entry, following, subagent, at)
                 for use in entry.blocks("tool_use") if source.past and not session.lifecycle.live else ():
@@ -244,6 +245,8 @@ class Reader:
                 if entry.apiError == "usage_limit_reached" and not source.past:
                     state.limited = True
                     session.note_limit(entry.quotaLimits.resetsAt)
+                if entry.isApiErrorMessage and not source.past:
+                    state.api_error = entry.text
                 if entry.isApiErrorMessage and self._prompts.is_turn_missed:
                     session.notice(entry.text, "error", at)
             case "system" if entry.subtype == "compact_boundary":

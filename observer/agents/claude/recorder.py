@@ -181,7 +181,8 @@ class Recorder:
 
     def start_turn(self, pid: int, fresh: bool = False) -> None:
         self.finish_turn(pid)
-        self.state.limited &= pid in self._session.lifecycle.working
+        if pid not in self._session.lifecycle.working:
+            self.state.limited, self.state.api_error = False, ""
         self._session.apply(life.TurnStarted(pid, fresh))
 
     def begin_call(self, hook: Hook, pid: int, call: Call) -> None:
@@ -296,6 +297,12 @@ class Recorder:
                 or not 0 < ending.deadline - session.clock() <= LIMIT_SECONDS
             ):
                 self.finish_turn(pid)
+
+    def end_failed_turn(self, pid: int) -> None:
+        """`claude -p` does not wait for its `StopFailure` hook, so `SessionEnd` may come first."""
+        state = self.state
+        if state.api_error and pid in self._session.lifecycle.working and pid not in state.endings:
+            self.end_turn(pid, "failed", detail=state.api_error, may_be_limit=state.limited)
 
     def finish_turn(self, pid: int) -> None:
         state = self.state

@@ -179,6 +179,8 @@ class ClaudeState(BaseModel):
     was_paused: bool = False
     limited: bool = False
     """The transcript has shown that this turn met a usage limit."""
+    api_error: str = ""
+    """The transcript's last word in this turn, if that is an error."""
     move: Move | None = None
     auto_resumes: bool = False
     """Claude Code has announced that its next prompt is its own."""

@@ -108,7 +108,12 @@ async def test_a_subagent_that_is_interrupted_or_fails_does_not_leave_the_sessio
     await laptop.session_in("idle", session)
 
 
-async def test_an_api_error_shows_as_failed(laptop, model):
+@pytest.mark.parametrize("is_heard", [True, False], ids=["with its hook", "the hook comes too late"])
+async def test_an_api_error_shows_as_failed(laptop, model, is_heard):
+    if not is_heard:
+        settings = json.loads(laptop.settings.read_text())
+        del settings["hooks"]["StopFailure"]
+        laptop.settings.write_text(json.dumps(settings))
     model.script("break", "api-error")
     await laptop.claude("break")
     session = await laptop.session_in("failed")
