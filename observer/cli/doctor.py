@@ -102,8 +102,7 @@ def _relay(found: dict[str, Any]) -> str:
 
 
 def _app(launch: Launch) -> str:
-    context = platform.current.tls_context() if launch.app_url.startswith("https:") else None
-    https = urllib.request.HTTPSHandler(context=context)
+    https = urllib.request.HTTPSHandler(context=platform.current.tls_context())
     proxies: dict[str, str] | None = {} if launch.way_in in ("loopback", "lan") else None
     try:
         with urllib.request.build_opener(urllib.request.ProxyHandler(proxies), https).open(

@@ -45,6 +45,10 @@ class _Spooled:
     """Set if it waits for an answer."""
 
     @property
+    def answer(self) -> Path:
+        return self.path.with_name(self.path.name + _ANSWER)
+
+    @property
     def reply(self) -> str:
         """The one of which it is a line, if any."""
         return self.hook.message_id if self.hook else ""
@@ -129,26 +133,25 @@ class HookSpool:
         async with self._locks.setdefault(agent_pid, asyncio.Lock()):
             for spooled in await asyncio.to_thread(_read, self._folder, agent_pid):
                 hook, path = None if spooled.path in self._taken else spooled.hook, spooled.path
-                answer = path.with_name(path.name + _ANSWER)
                 try:
                     if hook and hook.hook_event_name in ("PostToolUse", "MessageDisplay"):
                         await self._hooks.take(hook, Caller(path.name, None, agent_pid, attended=False))
                     # Without its answer file, an earlier observer has taken it, and the handler will ask.
-                    elif hook and spooled.writer and answer.exists():
+                    elif hook and spooled.writer and spooled.answer.exists():
                         self._begin(spooled, hook, agent_pid)
                 except Exception:
                     log.exception("could not take a hook's payload")
                 try:
-                    answer.unlink(missing_ok=True)
+                    spooled.answer.unlink(missing_ok=True)
                     path.unlink(missing_ok=True)
                 except OSError:
                     self._taken.add(path)
 
     def _begin(self, spooled: _Spooled, hook: Hook, agent_pid: int) -> None:
         """The judgement may be slow, so the agent's other hooks do not wait for it."""
-        path, key = spooled.path, f"{spooled.writer_pid}-{spooled.written_at}"
-        caller = Caller(key, spooled.writer, agent_pid, attended=path.suffix == ".1")
-        answer = os.open(f"{path}{_ANSWER}", os.O_WRONLY)
+        key = f"{spooled.writer_pid}-{spooled.written_at}"
+        caller = Caller(key, spooled.writer, agent_pid, attended=spooled.path.suffix == ".1")
+        answer = os.open(spooled.answer, os.O_WRONLY)
 
         async def judge() -> Output | HeldReply:
             try:
