@@ -34,10 +34,10 @@ HELD_HELLO = """{
     window.fetch = async (url, ...more) => (String(url).endsWith("/hello") && (await held), fetch(url, ...more));
     window.setTimeout = (work, ms, ...more) => (ms > 1200 ? 0 : setTimeout(work, ms, ...more));
 }"""
-STORED = """() => new Promise((done) => {
-    indexedDB.open("pulse-conversations").onsuccess = ({ target }) => {
-        const count = target.result.transaction("records").objectStore("records").count();
-        count.onsuccess = () => done(count.result);
+RECORDS = """(name) => new Promise((done) => {
+    indexedDB.open(`pulse-${name}`).onsuccess = ({ target }) => {
+        const all = target.result.transaction("records").objectStore("records").getAll();
+        all.onsuccess = () => done(all.result.map((record) => JSON.stringify(record)));
     };
 })"""
 
@@ -57,7 +57,14 @@ def record(page):
 
 async def stored(page, count):
     async def is_so():
-        return await page.evaluate(STORED) == count
+        return len(await page.evaluate(RECORDS, "conversations")) == count
+
+    await until(is_so)
+
+
+async def cached(page, words):
+    async def is_so():
+        return any(words in record for record in await page.evaluate(RECORDS, "memories"))
 
     await until(is_so)
 
@@ -110,6 +117,7 @@ async def test_a_tapped_notification_opens_on_its_card_before_any_answer(new_pho
     await expect(card(page, "npm test")).to_be_focused()
     await expect(connection(page)).to_contain_text("Last seen")
     await lock_screen(page)
+    await cached(page, "npm test")
     await page.reload()
     assert not await page.evaluate("firstSight")
 

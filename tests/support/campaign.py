@@ -77,6 +77,14 @@ def _killable_hooks():
     return found
 
 
+async def _cancel(tasks):
+    """In Python 3.11 `wait_for`, which Socket.IO uses too, can swallow a cancellation."""
+    while running := [task for task in tasks if not task.done()]:
+        for task in running:
+            task.cancel()
+        await asyncio.wait(running, timeout=1)
+
+
 def _changed_lines(said, events):
     recorded = "".join(event["text"] for event in events if event["type"] == "text")
     return list(difflib.unified_diff(said.splitlines(True), recorded.splitlines(True), n=0))
@@ -88,7 +96,8 @@ class Device:
     def __init__(self, campaign, phone):
         self.campaign, self.phone = campaign, phone
         self.held = {session: [] for session in campaign.sessions}
-        self._answered = set()
+        self.answering = {}
+        """By card, the task that answers it."""
 
     async def stay_connected(self):
         while True:
@@ -119,9 +128,8 @@ class Device:
     async def answer_cards(self, tasks):
         while True:
             for card in self.phone.cards():
-                if card["id"] not in self._answered:
-                    self._answered.add(card["id"])
-                    tasks.create_task(self._answer(card))
+                if card["id"] not in self.answering:
+                    self.answering[card["id"]] = tasks.create_task(self._answer(card))
             await asyncio.sleep(0.01)
 
     async def _answer(self, card):
@@ -191,16 +199,14 @@ class Campaign:
                     for loop in (device.stay_connected(), device.answer_cards(tasks), device.follow_events())
                 ]
                 loops.append(tasks.create_task(self._revive_observer()))
-                chaos = tasks.create_task(self._inject_faults())
                 work = asyncio.gather(*(self._work(agent, devices) for agent in self._agents))
                 steered = (SteeredSession(self, agent, devices) for agent in self._steered)
-                await asyncio.gather(work, *(each.work_until(work.done) for each in steered))
-                chaos.cancel()
-                if self._relay.returncode is not None:
-                    await self._start_relay()
+                everything = asyncio.gather(work, *(each.work_until(work.done) for each in steered))
+                await asyncio.gather(everything, self._inject_faults(everything.done))
                 violations = await self._find_violations(devices)
-                for loop in loops:
-                    loop.cancel()
+                await _cancel(loops)
+                # With nothing left to restore its link, an answer that is still on its way would never end.
+                await _cancel([task for device in devices for task in device.answering.values()])
         finally:
             for device in devices:
                 await device.phone.drop()
@@ -236,7 +242,8 @@ class Campaign:
         if (await device.command("send", session=session, text=text))["result"]:
             self.messages.append(text)
 
-    async def _inject_faults(self):
+    async def _inject_faults(self, is_over):
+        """Ends between two faults, so that the relay runs and the disk has room."""
         plan = random.Random(self._seed)
         while True:
             kinds = ["relay", "observer", "handler", "handler", "reset", "reset", "stall", "leave_half_open"]
@@ -244,12 +251,14 @@ class Campaign:
             plan.shuffle(kinds)
             for fault in kinds:
                 await asyncio.sleep(plan.uniform(0.2, 1.4))
+                if is_over():
+                    return
                 proxy = plan.choice(self._proxies)
                 with contextlib.suppress(OSError, ValueError, psutil.Error):
                     if fault == "relay":
                         self._relay.kill()
                         await self._relay.wait()
-                        await asyncio.shield(self._start_relay())
+                        await self._start_relay()
                     elif fault == "observer":
                         [observer, *_] = self.laptop.processes("observer.daemon")
                         observer.kill()
