@@ -74,7 +74,7 @@ class Departures:
         for process in session.lifecycle.processes:
             if process.id in probe.gone and not process.in_worker:
                 # One that leaves in good order says so with a hook.
-                self._recorder.finish_turn(process.pid)
+                self._recorder.end_missed_turn(process.pid)
                 was_at_work = session.lifecycle.is_busy or session.view.jobs
                 if was_at_work and len(session.lifecycle.processes) == 1 and not session.lifecycle.is_stopped:
                     session.apply(life.Failed(_VANISHED))

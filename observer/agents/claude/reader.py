@@ -232,6 +232,9 @@ class Reader:
             return
         if subagent is None and entry.gitBranch:
             session.view.branch = None if entry.gitBranch == "HEAD" else one_line(entry.gitBranch)
+        if subagent is None and entry.type in ("user", "assistant"):
+            is_final = entry.is_reply and entry.message.stop_reason == "end_turn"
+            state.answered_at = entry.timestamp.timestamp() if is_final and entry.timestamp else 0
         match entry.type:
             case "assistant" if entry.is_reply:
                 if subagent is None:

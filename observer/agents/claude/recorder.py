@@ -228,20 +228,23 @@ class Recorder:
             case "PostToolUseFailure":
                 self.settle(call_id, ran=True)
                 session.record_result(call_id, "error", hook.error)
-            case "MessageDisplay" if not hook.agent_id and hook.index > self.state.displayed.get(
-                hook.message_id, -1
-            ):
-                remember(self.state.displayed, hook.message_id, hook.index, REMEMBERED)
-                just_now = session.clock() - OVERTAKE_SECONDS
-                fresh = (
-                    name
-                    for name, each in session.private.calls.items()
-                    if not each.subagent and each.at > just_now
-                )
-                piece = self.state.replies.feed("display", hook.message_id, hook.delta)
-                session.record_text(*piece, before=next(fresh, None))
+            case "MessageDisplay" if not hook.agent_id:
+                self._record_displayed(hook)
             case "SubagentStop" if hook.agent_id:
                 self.end_subagent(hook.agent_id)
+
+    def _record_displayed(self, hook: Hook) -> None:
+        """Once a piece of a reply has been missed, the later ones cannot be placed. The transcript has the rest."""
+        session, state = self._session, self.state
+        if hook.index != state.displayed.get(hook.message_id, -1) + 1:
+            return
+        remember(state.displayed, hook.message_id, hook.index, REMEMBERED)
+        just_now = session.clock() - OVERTAKE_SECONDS
+        fresh = (
+            name for name, each in session.private.calls.items() if not each.subagent and each.at > just_now
+        )
+        piece = state.replies.feed("display", hook.message_id, hook.delta)
+        session.record_text(*piece, before=next(fresh, None))
 
     def _follow_turn(self, hook: Hook, pid: int) -> None:
         """No hook announces the turn of a `!` command, or of a prompt that waited for the last turn to end."""
@@ -303,6 +306,14 @@ class Recorder:
         state = self.state
         if state.api_error and pid in self._session.lifecycle.working and pid not in state.endings:
             self.end_turn(pid, "failed", detail=state.api_error, may_be_limit=state.limited)
+
+    def end_missed_turn(self, pid: int) -> None:
+        """For a process that has left unheard, as when Pulse was off. The transcript may show how its turn ended."""
+        session, state = self._session, self.state
+        self.end_failed_turn(pid)
+        self.finish_turn(pid)
+        if session.lifecycle.working == (pid,) and state.answered_at > session.private.task.started_at:
+            session.apply(life.TurnEnded("done", pid=pid))
 
     def finish_turn(self, pid: int) -> None:
         state = self.state

@@ -40,6 +40,7 @@ class ApiMessage(BaseModel):
     model: str = ""
     content: Annotated[list[Block], BeforeValidator(_as_blocks)] = []
     usage: ApiUsage | None = None
+    stop_reason: str | None = None
 
 
 class _Origin(BaseModel):

@@ -181,6 +181,8 @@ class ClaudeState(BaseModel):
     """The transcript has shown that this turn met a usage limit."""
     api_error: str = ""
     """The transcript's last word in this turn, if that is an error."""
+    answered_at: float = 0
+    """When the transcript's last message was written, if that is a reply which ends the turn."""
     move: Move | None = None
     auto_resumes: bool = False
     """Claude Code has announced that its next prompt is its own."""

@@ -79,3 +79,15 @@ async def test_a_mode_that_the_agent_lacks_is_refused(observer):
     with pytest.raises(PulseError, match="plan"):
         await observer.sealed("config", session="s1", config={"permission_mode": "reckless"})
     assert view.config.permission_mode is None
+
+
+@pytest.mark.parametrize("missed", [0, 1, 2])
+async def test_a_reply_is_whole_although_a_piece_of_it_was_missed(observer, transcript, missed):
+    lines = ["First.\n", "The second line.\n", "Third.\n", "And the last."]
+    for index, line in enumerate(lines):
+        if index != missed:
+            await observer.hook("MessageDisplay", message_id="d1", index=index, delta=line)
+    transcript(assistant("m1", {"type": "text", "text": "".join(lines)}))
+    await observer.wait(0.2)
+    said = await events(observer, "text")
+    assert ("".join(each["text"] for each in said), len({each["id"] for each in said})) == ("".join(lines), 1)

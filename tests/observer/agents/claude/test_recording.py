@@ -141,3 +141,25 @@ async def test_a_project_that_switches_hooks_off_is_flagged(laptop, model):
         doctor = await laptop.pulse("doctor", check=False)
         assert doctor.code == 1
         assert f"{laptop.project} without Pulse's hooks" in doctor.out
+
+
+@pytest.mark.parametrize(("is_killed", "outcome"), [(False, "done"), (True, "failed")])
+async def test_a_run_that_ends_while_pulse_is_off_is_judged_by_its_transcript(
+    laptop, model, is_killed, outcome
+):
+    goes_on = asyncio.Event()
+    model.script("go", say("An earlier turn."))
+    session = (await laptop.claude("go", "--output-format", "json")).json["session_id"]
+    model.script("again", bash("echo one"), say(["Line one.\n", goes_on, "Line two."]))
+    agent = await laptop.spawn("claude", "-p", "again", "--resume", session)
+    await until(lambda: laptop.events(kind="tool_result"))
+    await laptop.pulse("down")
+    if is_killed:
+        agent.kill()
+    else:
+        goes_on.set()
+    await agent.wait()
+    await laptop.up()
+    await until(lambda: len(laptop.events(kind="turn_end")) == 2)
+    assert laptop.events(kind="turn_end")[-1]["outcome"] == outcome
+    assert is_killed or replies(laptop) == ["An earlier turn.", "Line one.\nLine two."]
