@@ -240,6 +240,7 @@ class Observer:
             adapter.forget_unloaded()
         await self._workers.clean_up()
         await asyncio.to_thread(_keep_reserve, self._paths)
+        self._paths.receipts.mkdir(mode=0o700, exist_ok=True)
         receipts = await asyncio.to_thread(lambda: list(self._paths.receipts.iterdir()))
         for receipt in [] if self.store.problem else receipts:
             if not any(session.inbox.leased(receipt.name) for session in self.store.live()):

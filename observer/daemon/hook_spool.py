@@ -61,6 +61,16 @@ def _pids(name: str) -> tuple[int, int]:
     return agent, writer
 
 
+def _names(folder: Path) -> list[str]:
+    """A folder that has been deleted is made again."""
+    try:
+        return os.listdir(folder)
+    except OSError:
+        with contextlib.suppress(OSError):
+            folder.mkdir(mode=0o700)
+        return []
+
+
 def _in_order(found: list[_Spooled]) -> list[_Spooled]:
     """By file time, then by pid. Clocks step back and pids wrap around, so the lines of a reply go by number."""
     lines = defaultdict(list)
@@ -73,8 +83,8 @@ def _in_order(found: list[_Spooled]) -> list[_Spooled]:
 def _read(folder: Path, agent_pid: int) -> list[_Spooled]:
     """One agent's payloads, oldest first. An unusable one is left out until its writer has gone."""
     # A listing that is interrupted can miss a new file and yet have a newer one. The second has all that came earlier.
-    found, first_listing = [], set(os.listdir(folder))
-    for name in os.listdir(folder):
+    found, first_listing = [], set(_names(folder))
+    for name in _names(folder):
         path, (agent, writer_pid), written_at = folder / name, _pids(name), 0
         if agent != agent_pid or path.suffix == _ANSWER:
             continue
@@ -107,7 +117,7 @@ class HookSpool:
 
     def _agents(self) -> set[int]:
         """Listing a few names on the journal's own disk costs less than handing that to a thread."""
-        return {_pids(name)[0] for name in os.listdir(self._folder)}
+        return {_pids(name)[0] for name in _names(self._folder)}
 
     def poll(self) -> None:
         for pid in self._agents() - set(self._locks):

@@ -173,3 +173,10 @@ async def test_no_line_is_lost_to_a_listing_that_has_only_the_later_one(observer
     for _ in range(2):
         await observer.app.spool.take(0)
     assert "".join(event.text for event in observer.events("text")) == "0\n1\n2\n"
+
+
+async def test_a_spool_that_is_deleted_comes_back(laptop, phone, agent):
+    laptop.paths.spool.rmdir()
+    await laptop.pulse("pending")
+    assert (await laptop.gate("rm -rf a", run=agent.run, env=ATTENDED)).decision == "ask"
+    assert (laptop.paths.spool.stat().st_mode & 0o777) == 0o700
