@@ -47,7 +47,9 @@ def _claude() -> str:
     return name
 
 
-def _hooks(paths: Paths) -> str:
+def _hooks(paths: Paths, found: dict[str, Any]) -> str:
+    if not (found["on"] or hooks.gate_command(installer.settings_file().value, paths)):
+        raise Advice("Not installed yet. `pulse up` installs them")
     problem = GateCheck(paths).diagnose(os.environ, fresh=True)
     _require(not problem, problem)
     installer.verify(paths)
@@ -171,7 +173,7 @@ def run(paths: Paths) -> bool:
     found = status(paths)
     checks: dict[str, Callable[[], str]] = {
         "Claude Code": _claude,
-        "Hooks": lambda: _hooks(paths),
+        "Hooks": lambda: _hooks(paths, found),
         "Settings": lambda: _settings(paths),
         "Observer": lambda: _observer(paths, found),
     }

@@ -13,6 +13,7 @@ async def test_before_the_first_run_every_command_says_what_to_do(scratch):
     for command in ("sessions", "pending", "pair", "demo", "doctor"):
         ran = await scratch.pulse(command, check=False)
         assert (ran.code, "`pulse up`" in ran.out + ran.err) == (1, True), ran
+    assert (ran.out.count("FAIL"), "pulse install" in ran.out) == (1, False)
     assert not scratch.settings.exists()
 
 
