@@ -144,12 +144,14 @@ class Laptop:
         return Path(process.cwd()).is_relative_to(self.root)
 
     def processes(self, word=""):
-        found = []
+        """With `word`, it leaves out a child that has its parent's arguments, as each has until it runs its program."""
+        found = {}
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
-                if self._is_own(process) and word in " ".join(arguments(process)):
-                    found.append(process)
-        return found
+                if self._is_own(process) and word in (line := " ".join(arguments(process))):
+                    found[process] = (process.ppid(), line)
+        parents = {(process.pid, line) for process, (_, line) in found.items() if word}
+        return [process for process, origin in found.items() if origin not in parents]
 
     async def spawn(
         self, *argv, env=None, cwd=None, stdin=asyncio.subprocess.DEVNULL, output=asyncio.subprocess.PIPE
