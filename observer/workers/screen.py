@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import groupby
 from typing import Any
 
 import pyte
 from pyte import graphics
+from pyte.modes import IRM
+from pyte.screens import Char
 
 # Sequences that pyte would print or misread: key-protocol switches, queries, and DCS, APC and PM strings.
 _FOREIGN = re.compile(
@@ -25,6 +28,19 @@ _COLOURS = {
 _STYLES = {"bold": 1, "dim": 2, "italic": 3, "underline": 4, "reverse": 7}
 
 
+class _Cells(dict[str, Char]):
+    """The cells of one style, by character."""
+
+    def __init__(self, style: Char) -> None:
+        self._style = style
+
+    def __missing__(self, character: str) -> Char:
+        return self.setdefault(character, self._style._replace(data=character))
+
+
+_cells = lru_cache(maxsize=64)(_Cells)
+
+
 class _Screen(pyte.Screen):
     """Adds the alternate screen, and keeps dim text in the blink attribute, which nothing here shows."""
 
@@ -35,6 +51,13 @@ class _Screen(pyte.Screen):
         self.answer(data)
 
     def draw(self, data: str) -> None:
+        cursor, end = self.cursor, self.cursor.x + len(data)
+        if end <= self.columns and data.isascii() and data.isprintable() and IRM not in self.mode:
+            # pyte makes a cell for each character, and a program that prints much has to wait for that.
+            cells = map(_cells(cursor.attrs).__getitem__, data)
+            self.buffer[cursor.y].update(zip(range(cursor.x, end), cells, strict=True))
+            cursor.x = end
+            return
         # pyte drops the rest of the text after a character that it cannot draw, such as the joiner in an emoji.
         for part in [data] if data.isascii() else data:
             super().draw(part)
