@@ -5,12 +5,12 @@
 
 import os
 
-from benchmarks.features import conversations, projects, sessions
+from benchmarks.features import conversations, devices, projects, sessions, workers
 from benchmarks.features.meter import WAYS, Meter, Row
 from support.laptop import Laptop
 from support.model import Model
 
-SCENES = (*sessions.SCENES, *conversations.SCENES, *projects.SCENES)
+SCENES = (*sessions.SCENES, *conversations.SCENES, *projects.SCENES, *workers.SCENES, *devices.SCENES)
 MAX_HOLD_SECONDS = 0.05
 
 

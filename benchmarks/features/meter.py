@@ -43,8 +43,8 @@ class Meter:
         await self.phone.disconnect()
         await self._http.close()
 
-    async def up(self) -> None:
-        await self.laptop.up()
+    async def up(self, **options: object) -> None:
+        await self.laptop.up(**options)
         await (await self.phone.pair(self.laptop.link())).connect()
         program, pid = Path(__file__).with_name("pinger.py"), self.laptop.health()["pid"]
         self._pinger = await self.laptop.spawn(

@@ -2,24 +2,12 @@
 
 import json
 
-from relay.protocol import crypto
 from relay.protocol.envelopes import MAX_FRAME
 from relay.protocol.routes import ROUTES
-from support.peers import authorization
-
-
-async def request(http, phone, route, envelope, raw=None):
-    method, path = route.split()
-    headers = authorization(phone.credentials(crypto.context("request", envelope.body)))
-    body = envelope.model_dump_json() if raw is None else raw
-    if method == "GET":
-        headers["Pulse-Command"], body = body, None
-    async with http.request(method, phone.url + path, headers=headers, data=body) as response:
-        return response.status, await response.json()
 
 
 async def reply_to(http, phone, route, envelope):
-    status, answer = await request(http, phone, route, envelope)
+    status, answer = await phone.request(http, route, envelope)
     assert (status, list(answer)) == (200, ["body"])
     return phone.open_reply(envelope, answer)
 
@@ -72,7 +60,7 @@ async def test_a_request_that_does_not_fit_its_route_or_its_seal_decides_nothing
         ((route, envelope, b"\xff\xfe"), (400, "The envelope is not valid")),
         ((route, envelope, "x" * (MAX_FRAME + 1)), (413, "limited to 1,000,000 bytes")),
     ]:
-        status, answer = await request(http, phone, *arguments)
+        status, answer = await phone.request(http, *arguments)
         assert status == expected[0]
         assert expected[1] in answer["error"]["message"]
     assert (await reply_to(http, phone, "POST /api/sessions/s2/approve", envelope))["error"]
@@ -81,7 +69,7 @@ async def test_a_request_that_does_not_fit_its_route_or_its_seal_decides_nothing
     assert (await gate).decision == "deny"
 
     await laptop.kill("observer")
-    status, answer = await request(http, phone, "GET /api/sessions", phone.seal("sessions"))
+    status, answer = await phone.request(http, "GET /api/sessions", phone.seal("sessions"))
     assert (status, answer["error"]["code"]) == (503, "offline")
 
 
@@ -92,14 +80,14 @@ async def test_hello_brings_the_states_that_the_device_lacks(http, laptop, phone
 
     async def hello(held):
         raw = json.dumps({**envelope.model_dump(), "held": held})
-        return (await request(http, phone, "POST /api/hello", envelope, raw))[1]
+        return (await phone.request(http, "POST /api/hello", envelope, raw))[1]
 
     answer = await hello([])
     assert phone.open_reply(envelope, answer)["result"]["epoch"] in phone.keys
     assert [state["kind"] for state in answer["states"]] == ["card", "machine", "session"]
     assert "card" not in [state["kind"] for state in (await hello([answer["states"][0]["rev"]]))["states"]]
     assert (await hello(["x"]))["error"]["code"] == "invalid"
-    assert (await request(http, phone, "POST /api/hello", phone.seal("sessions")))[0] == 400
+    assert (await phone.request(http, "POST /api/hello", phone.seal("sessions")))[0] == 400
     async with http.post(f"{phone.url}/api/hello", data=envelope.model_dump_json()) as response:
         assert response.status == 401
 

@@ -13,6 +13,7 @@ from yarl import URL
 from relay.protocol import crypto, packing, pairing
 from relay.protocol.envelopes import BatchEnvelope, CommandEnvelope, PairEnvelope, StateEnvelope
 from relay.protocol.errors import PulseError
+from support.peers import authorization
 from support.waiting import until
 
 EVENTS = {"decide": "approve", "start": "new_task", "send": "new_task", "stop": "emergency_stop"}
@@ -193,6 +194,16 @@ class Phone:
     async def send(self, envelope, timeout=60):
         event = f"commander:{EVENTS.get(envelope.kind, 'command')}"
         return self.open_reply(envelope, await self.sio.call(event, envelope.model_dump(), timeout=timeout))
+
+    async def request(self, http, route, envelope, raw=None):
+        """Through one of the relay's REST routes. Returns the status and the answer."""
+        method, path = route.split()
+        headers = authorization(self.credentials(crypto.context("request", envelope.body)))
+        body = envelope.model_dump_json() if raw is None else raw
+        if method == "GET":
+            headers["Pulse-Command"], body = body, None
+        async with http.request(method, self.url + path, headers=headers, data=body) as response:
+            return response.status, await response.json()
 
     async def command(self, kind, **fields):
         reply = await self.send(self.seal(kind, **fields))

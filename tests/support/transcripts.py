@@ -1,6 +1,7 @@
 """Writes transcripts in the shapes that Claude Code has used, for what the installed version cannot produce."""
 
 import json
+import re
 import uuid
 from datetime import UTC, datetime
 
@@ -12,7 +13,7 @@ class Transcript:
 
     def __init__(self, home, cwd, name=None, at=LONG_AGO):
         self.id, self.cwd, self.at, self.last = name or str(uuid.uuid4()), str(cwd), at, None
-        self.path = home / ".claude" / "projects" / "project" / f"{self.id}.jsonl"
+        self.path = home / ".claude" / "projects" / re.sub(r"[\W_]", "-", self.cwd) / f"{self.id}.jsonl"
         self.path.parent.mkdir(parents=True, exist_ok=True)
 
     def line(self, **record):
@@ -23,6 +24,8 @@ class Transcript:
     def add(self, kind, **fields):
         parent, self.last, self.at = self.last, str(uuid.uuid4()), self.at + 1
         when = datetime.fromtimestamp(self.at, UTC).isoformat()
+        if isinstance(message := fields.get("message"), dict):
+            fields["message"] = {"role": kind, **message}
         return self.line(
             **{
                 "type": kind,
