@@ -35,6 +35,8 @@ async def scratch(model):
 
 @pytest.fixture
 async def laptop(scratch):
+    # Claude Code would add this as it first starts, and the observer would start another to check the changed file.
+    scratch.settings.write_text('{"skipDangerousModePermissionPrompt": true}')
     await scratch.up()
     return scratch
 

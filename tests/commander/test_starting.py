@@ -96,7 +96,7 @@ async def test_a_feature_goes_from_prompt_to_pushed_branch_in_three_approvals_an
     request = next(request for request in reversed(model.requests) if request.get("tools"))
     assert "Coupons are pushed." in json.dumps(request["messages"])
     assert ("sonnet" in request["model"], request["output_config"]["effort"]) == (True, "high")
-    assert not laptop.processes("stream-json")
+    assert not laptop.headless_agents()
 
 
 async def test_a_task_with_a_file_is_merged_from_its_worktree_which_is_then_removed(page, laptop, model):

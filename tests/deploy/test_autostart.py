@@ -126,7 +126,7 @@ async def test_stopping_the_service_stops_pulse_and_leaves_workers_alive(scratch
     model.script("think", [restarted, say("Still here.")])
     await scratch.pulse("run", "--detach", "think")
     await until(lambda: model.requests)
-    agents, observer = scratch.processes("stream-json"), running(scratch, "observer")
+    agents, observer = scratch.headless_agents(), running(scratch, "observer")
     await scratch.kill("service", signal.SIGTERM)
     assert is_gone(observer)
     await scratch.spawn(*service_command(scratch, "watch"))

@@ -144,14 +144,17 @@ class Laptop:
         return Path(process.cwd()).is_relative_to(self.root)
 
     def processes(self, word=""):
-        """With `word`, it leaves out a child that has its parent's arguments, as each has until it runs its program."""
-        found = {}
+        found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
-                if self._is_own(process) and word in (line := " ".join(arguments(process))):
-                    found[process] = (process.ppid(), line)
-        parents = {(process.pid, line) for process, (_, line) in found.items() if word}
-        return [process for process, origin in found.items() if origin not in parents]
+                if self._is_own(process) and word in " ".join(arguments(process)):
+                    found.append(process)
+        return found
+
+    def headless_agents(self):
+        """Not their workers, nor a Claude Code that the observer has started to ask about its settings."""
+        found = set(self.processes("--replay-user-messages")) - set(self.processes("pipe_worker"))
+        return sorted(found, key=lambda process: process.pid)
 
     async def spawn(
         self, *argv, env=None, cwd=None, stdin=asyncio.subprocess.DEVNULL, output=asyncio.subprocess.PIPE

@@ -81,7 +81,7 @@ async def test_a_conversation_goes_to_the_phone_and_back(laptop, model, phone):
         view = await take_over(phone, session)
         assert (view["origin"], view["config"]["permission_mode"]) == ("headless", "acceptEdits")
         await desk.shows(f"pulse resume {session[:8]}")
-        await until(lambda: laptop.processes("stream-json") and not laptop.processes("sleep 651"))
+        await until(lambda: laptop.headless_agents() and not laptop.processes("sleep 651"))
         await phone.command("send", session=session, text="second")
         await until(lambda: "Two." in replies(laptop))
         await laptop.session_in("idle")

@@ -27,14 +27,6 @@ async def start(phone, laptop, text, **fields):
     return (await phone.command("start", cwd=str(laptop.project), text=text, **fields))["session"]
 
 
-def agents(laptop):
-    return [
-        process
-        for process in laptop.processes("stream-json")
-        if "pipe_worker" not in " ".join(process.cmdline())
-    ]
-
-
 async def test_run_shows_progress_waits_for_a_card_and_exits_with_the_status(laptop, model):
     model.script("make it", [say("Making."), bash("touch made")], say("Made."))
     run = asyncio.create_task(
@@ -104,7 +96,7 @@ async def test_config_applies_to_the_next_task_and_keeps_the_conversation(laptop
     assert "First reply." in json.dumps(request["messages"])
     assert model.has_read("switched off Bash")
     assert "limit of turns" in laptop.sessions()[0]["detail"]
-    assert len(laptop.sessions()) == len(agents(laptop)) == 1
+    assert len(laptop.sessions()) == len(laptop.headless_agents()) == 1
 
 
 async def test_the_gate_holds_even_where_a_project_switches_hooks_off(laptop, model, phone):
@@ -179,7 +171,7 @@ async def test_the_agent_outlives_the_observer_and_the_relay_and_nothing_is_lost
     steps = [[say(f"Step {n}."), bash(f"echo {n} >> steps")] for n in range(24)]
     model.script("count", *steps, say("Counted."))
     await start(phone, laptop, "count", config=ALLOW_BASH)
-    [agent] = await until(lambda: agents(laptop))
+    [agent] = await until(laptop.headless_agents)
     await laptop.kill("relay")
     for reached in (3, 10, 17):
         await until(lambda n=reached: len(model.requests) >= n and laptop.sessions())
@@ -280,7 +272,7 @@ async def test_a_crash_fails_the_task_and_it_can_be_sent_again(laptop, model, vi
     model.script("my task", bash("touch made"))
     run = asyncio.create_task(laptop.pulse("run", "my task", check=False))
     await laptop.card()
-    [agent] = agents(laptop)
+    [agent] = laptop.headless_agents()
     (agent if victim == "agent" else agent.parent()).kill()
     ran = await run
     assert (ran.code, cause in ran.err, "my task" in ran.err) == (1, True, True), ran
@@ -295,7 +287,7 @@ async def test_a_worker_stays_small_however_much_its_agent_says(laptop, model, p
     model.script("flood", say(["word " * 400] * 1500))
     session = await start(phone, laptop, "hello")
     await turns_ended(laptop, 1)
-    worker = agents(laptop)[0].parent()
+    worker = laptop.headless_agents()[0].parent()
     before = worker.memory_info().rss
     await phone.command("send", session=session, text="flood")
     await turns_ended(laptop, 2)
