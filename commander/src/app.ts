@@ -3,7 +3,7 @@
 import { discardAttached } from "./device/kept";
 import { authenticate } from "./device/passkey";
 import { allowRelays } from "./device/policy";
-import { cardKeys, draftKey, FAN_DRAFT, NEW_TASK_DRAFT, remember } from "./device/preferences";
+import { cardKeys, draftKey, FAN_DRAFT, forgetDrafts, NEW_TASK_DRAFT, remember } from "./device/preferences";
 import { groupHref, redirect, route, sessionHref } from "./device/route";
 import type { OutboxCommand } from "./link/outbox";
 import { MachineRegistry } from "./link/registry";
@@ -50,6 +50,7 @@ export const registry: MachineRegistry = new MachineRegistry(
       const title = isAnswer ? `Answered by ${card.by}` : outcomeText(status, card.by);
       toast(status === "approved" ? "good" : "plain", title, cardSubject(card));
     },
+    revoked: forgetDrafts,
     answered(machine, { kind, args, result }) {
       const view = registry.store.getState().machines.find(({ id }) => id === machine);
       if (kind === "stop") {

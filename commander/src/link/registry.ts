@@ -28,6 +28,7 @@ export interface MachineView {
 
 interface RegistryEvents extends Outcomes {
   cardEnded(machine: string, card: Card): void;
+  revoked(machine: string): void;
 }
 
 function view(link: MachineLink): MachineView {
@@ -148,7 +149,10 @@ export class MachineRegistry {
       this.links.set(pairing.machine, link);
       this.outbox.open(pairing.machine, link.channel);
       link.store.subscribe(({ status }) => {
-        if (status === "revoked") this.outbox.close(pairing.machine);
+        if (status === "revoked") {
+          this.outbox.close(pairing.machine);
+          this.events.revoked(pairing.machine);
+        }
         this.publish();
       });
       link.start();
