@@ -301,7 +301,9 @@ class Store:
 
     def create(self, session_id: str, agent: str, cwd: str) -> Session:
         now = self.clock()
-        view = state.Session(id=session_id, agent=agent, cwd=cwd, started_at=now, updated_at=now)
+        view = state.Session(
+            id=session_id, agent=agent, cwd=cwd, created_at=now, started_at=now, updated_at=now
+        )
         if space.is_deleted(self._db, session_id) or ("deleted", session_id) in self._unsaved:
             for table in (*space.HISTORY, "deleted"):
                 self._open[-1].writes[table, session_id] = (

@@ -226,6 +226,8 @@ class Session(Model):
     config: Config = Config()
     rules: list[Rule] = []
     capabilities: Capabilities = Capabilities()
+    created_at: float = 0
+    """When Pulse made its record of the session, which is later than `started_at` for a past one."""
     started_at: float
     updated_at: float
     last_seq: int = 0

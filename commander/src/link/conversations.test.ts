@@ -13,7 +13,7 @@ function inMemory() {
   });
 }
 
-const session = (id: string | number, started_at = 1) => ({ id: String(id), started_at });
+const session = (id: string | number, created_at = 1) => ({ id: String(id), created_at });
 const said = (seq: number, text = "") => ({ seq, text }) as JournalEvent;
 
 test("only the end of a large conversation is kept, without a hole", async () => {

@@ -10,12 +10,12 @@ export const MAX_CHARACTERS = 200_000;
 export interface StoredConversation {
   key: string;
   /** A session that was deleted and came back has the same id, and numbers its events anew. */
-  startedAt: number;
+  createdAt: number;
   savedAt: number;
   events: JournalEvent[];
 }
 
-type SessionName = Pick<Session, "id" | "started_at">;
+type SessionName = Pick<Session, "id" | "created_at">;
 
 const keyOf = (device: string, session: string): string => `${device}/${session}`;
 
@@ -34,14 +34,14 @@ export class Conversations {
 
   async read(device: string, session: SessionName): Promise<JournalEvent[]> {
     const stored = await this.storage.get(keyOf(device, session.id));
-    return stored?.startedAt === session.started_at ? stored.events : [];
+    return stored?.createdAt === session.created_at ? stored.events : [];
   }
 
   async save(device: string, session: SessionName, events: JournalEvent[]): Promise<void> {
     const key = keyOf(device, session.id);
     await this.storage.put(key, {
       key,
-      startedAt: session.started_at,
+      createdAt: session.created_at,
       savedAt: Date.now(),
       events: lastThatFit(events),
     });

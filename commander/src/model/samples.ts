@@ -23,6 +23,7 @@ export const session = (fields: Partial<Session> = {}): Session =>
     group: null,
     state: "idle",
     detail: "",
+    created_at: 0,
     started_at: 0,
     updated_at: 0,
     last_seq: 0,

@@ -9,6 +9,7 @@ export type MachineInfo = Machine & { isOutdated: boolean };
 const MACHINE = { gate_problem: "", quotas: [], sleep: "" } satisfies Partial<Machine>;
 
 const SESSION = {
+  created_at: 0,
   login: "",
   last_words: "",
   last_task: null,

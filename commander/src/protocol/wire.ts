@@ -894,6 +894,10 @@ export interface Session {
   config: Config;
   rules: Rule[];
   capabilities: Capabilities;
+  /**
+   * When Pulse made its record of the session, which is later than `started_at` for a past one.
+   */
+  created_at: number;
   started_at: number;
   updated_at: number;
   last_seq: number;

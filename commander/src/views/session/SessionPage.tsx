@@ -188,7 +188,7 @@ export default function SessionPage({ machines, route }: Props) {
   return (
     <ScopeContext value={{ machine, session }}>
       {/* A session that was deleted and came back numbers its events anew. */}
-      <OpenSession key={session.started_at} tab={route.tab} />
+      <OpenSession key={session.created_at} tab={route.tab} />
     </ScopeContext>
   );
 }

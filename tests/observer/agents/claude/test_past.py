@@ -195,3 +195,12 @@ async def test_the_command_line_pages_searches_and_takes_a_short_id(laptop):
     assert [each["id"] for each in (await laptop.pulse("past", "paint", "--json")).json] == ["abcdef"]
     assert (await laptop.pulse("log", "abc")).out == "> Paint it\n* Bash: make\n  ok  red\n"
     assert "could be any of" in (await laptop.pulse("log", "00", check=False)).err
+
+
+async def test_a_device_can_tell_that_a_deleted_session_was_read_again(observer, new):
+    transcript = new().user("Fix it")
+    first, _ = await opened(observer, transcript)
+    await observer.sealed("delete", session=transcript.id)
+    await observer.wait(1)
+    second, _ = await opened(observer, transcript)
+    assert (first["started_at"], first["created_at"] < second["created_at"]) == (second["started_at"], True)
