@@ -227,7 +227,7 @@ async def test_a_past_session_is_found_read_and_resumed_but_never_twice(scratch,
     await scratch.pulse("send", session, "and more")
     await until(lambda: "and now" in json.dumps(model.requests[-1]))
     assert "Old reply." in json.dumps(model.requests[-1])
-    assert len(agents(scratch)) == 1
+    assert len(scratch.headless_agents()) == 1
 
     await scratch.pulse("rename", session, "New name")
     assert scratch.sessions()[0]["title"] == "New name"
