@@ -35,7 +35,8 @@ log = logging.getLogger(__name__)
 LINGER_SECONDS = 5
 PROMPT_SECONDS = 1
 MAX_UNREPORTED = 200
-ENTRIES_PER_COMMIT = 50
+ENTRIES_PER_COMMIT = 30
+CALLS_PER_PAUSE = 20
 BATCH_PAUSE_SECONDS = 0.001
 LOOK_AHEAD = 4
 
@@ -149,7 +150,12 @@ class Reader:
             actions = [tools.action_of(use.id, one_line(use.name), use.input, cwd, past=True) for use in uses]
             if any(use.name == "Agent" for use in uses):
                 transcript.link_subagents(own, chunk.entries)
-            calls = {action.id: self._gate.assess(action, cwd, cwd) for action in actions}
+            calls = {}
+            for count, action in enumerate(actions, 1):
+                calls[action.id] = self._gate.assess(action, cwd, cwd)
+                # A thread that makes many quick system calls retakes the GIL each time, before the loop can.
+                if count % CALLS_PER_PAUSE == 0:
+                    time.sleep(BATCH_PAUSE_SECONDS)
             return chunk, calls, os.path.exists(own)
 
         chunk, calls, self.is_on_disk = await asyncio.to_thread(load)
