@@ -8,6 +8,7 @@ import asyncio
 import contextlib
 import io
 import os
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
@@ -16,7 +17,7 @@ from typing import IO
 
 from observer.journal.store import Store
 from observer.model.session import Session
-from observer.system.tasks import Tasks
+from observer.system.tasks import Tasks, wait_for_event
 from observer.workers import folder
 from observer.workers.manager import Workers
 
@@ -25,6 +26,8 @@ READ_BYTES = 2_000_000
 MAX_UNSENT = 64_000_000
 # Streamed tokens gather for this long, and become one event.
 GATHER_SECONDS = 0.03
+# What an agent says this soon after an answer is read at once, since it is often the next request about that call.
+FOLLOW_UP_SECONDS = 0.05
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,7 @@ class Pipe:
         self._writer: asyncio.StreamWriter | None = None
         self._unsent = b""
         self._unwritten = (0, b"")
+        self._told, self._told_at = asyncio.Event(), 0.0
 
     def send(self, data: bytes) -> None:
         """The agent gets it after the commit. Empty data closes its input."""
@@ -103,6 +107,8 @@ class Pipe:
             self._store.after_commit(lambda count=worker.written: self._tell(b"%d\n" % count))  # type: ignore[misc]
 
     def _tell(self, line: bytes) -> None:
+        self._told_at = time.monotonic()
+        self._told.set()
         if self._writer and self._writer.transport.get_write_buffer_size() < MAX_UNSENT:
             self._writer.write(line)
         elif len(self._unsent) < MAX_UNSENT:
@@ -144,7 +150,9 @@ class Pipe:
                         data * follows + bytes.fromhex(text.decode()),
                     )
                 self._on_output()
-                await asyncio.sleep(GATHER_SECONDS)
+                if time.monotonic() - self._told_at > FOLLOW_UP_SECONDS:
+                    self._told.clear()
+                    await wait_for_event(self._told, GATHER_SECONDS)
         self._writer = None
         self._on_output()
 
