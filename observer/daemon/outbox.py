@@ -21,6 +21,8 @@ from relay.protocol.events import Event
 from relay.protocol.state import Machine, Screen, Session
 
 BATCH_EVENTS = 500
+# After a reconnection or a stop hundreds are due. This many are sealed in one round of the event loop.
+STATES_PER_ROUND = 20
 COUNTER_SECONDS = 2.0
 _COUNTERS = {"last_seq", "updated_at", "usage", "last_words"}
 # Half of a small batch is envelope and seal, so a quick run of calls shares one this often.
@@ -116,7 +118,7 @@ class Outbox:
         self.connected = True
         self.flush_now()
 
-    def take_states(self) -> list[StateEnvelope]:
+    async def take_states(self) -> list[StateEnvelope]:
         machine = self._machine()
         kinds: dict[StateKind, list[str]] = {
             "session": machine.sessions,
@@ -130,12 +132,13 @@ class Outbox:
         }
         # Sessions come first, so that a card is never shown without its session.
         states = {name: self._state(name, name in current) for name in sorted(due, reverse=True)}
-        sealed = [
-            self._seal(name, state, name in current)
-            for name, state in states.items()
-            if not self._can_wait(name, state)
-        ]
-        self._announced, self._sent_screens = current, dict(self._screens)
+        sealed, self._sent_screens = [], dict(self._screens)
+        for count, (name, state) in enumerate(states.items(), 1):
+            if not self._can_wait(name, state):
+                sealed.append(self._seal(name, state, name in current))
+            if count % STATES_PER_ROUND == 0:
+                await asyncio.sleep(0)
+        self._announced = current
         for gone in self._sent.keys() - set(machine.sessions):
             del self._sent[gone]
         if machine != self._sent_machine:

@@ -148,10 +148,10 @@ class RelayClient:
                 self.problem = ""
             outbox.ready.clear()
             outbox.urgent.clear()
-            batches = await outbox.take_batches()
+            batches, states = await outbox.take_batches(), await outbox.take_states()
             await asyncio.gather(
                 _in_order(send, "observer:conversation_message", list(frames(batches))),
-                _in_order(send, "observer:event", list(frames(outbox.take_states()))),
+                _in_order(send, "observer:event", list(frames(states))),
             )
             if not outbox.ready.is_set():
                 self._idle.set()

@@ -16,7 +16,9 @@ from support.waiting import until
 async def send(outbox):
     """Returns the batches and the states of sessions."""
     outbox.ready.clear()
-    return await outbox.take_batches(), [each for each in outbox.take_states() if each.kind == "session"]
+    return await outbox.take_batches(), [
+        each for each in await outbox.take_states() if each.kind == "session"
+    ]
 
 
 async def read(observer, session="s1"):
