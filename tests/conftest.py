@@ -1,3 +1,4 @@
+import gc
 import signal
 
 import pytest
@@ -18,6 +19,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"scratch", "browser"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+    # The modules and the tests stay for the whole run, so the garbage collector need not go through them.
+    gc.freeze()
 
 
 @pytest.fixture
