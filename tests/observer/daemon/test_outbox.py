@@ -88,3 +88,17 @@ async def test_only_the_packed_state_leaves_out_slash_commands(observer, outbox)
     )
     assert plain["capabilities"]["commands"].pop()["value"] == "greet"
     assert plain == packed
+
+
+async def test_a_change_between_two_rounds_of_sealing_leaves_with_the_next_states(
+    observer, outbox, monkeypatch
+):
+    monkeypatch.setattr(module, "STATES_PER_ROUND", 1)
+    outbox.start_afresh()
+    sealing = asyncio.create_task(outbox.take_states())
+    await asyncio.sleep(0)
+    assert not sealing.done()
+    with observer.store.transaction():
+        observer.store.get("s1").view.title = "Other"
+    assert [each.key for each in await sealing if each.kind == "session"] == ["s1", "quiet"]
+    assert [each.key for each in (await send(outbox))[1]] == ["s1"]
