@@ -40,7 +40,9 @@ class Side:
         self.page = await paired_page(browser, laptop)
         await self.page.evaluate(_WATCH)
         self.releases = [asyncio.Event() for _ in range(ROUNDS + 1)]
-        model.script("work", *[[release, bash(f"touch ran-{n}x")] for n, release in enumerate(self.releases)])
+        calls = [[release, bash(f"touch ran-{n}x")] for n, release in enumerate(self.releases)]
+        # The last reply never comes, so that the model is not in mid-write when the session ends.
+        model.script("work", *calls, [asyncio.Event()])
         if is_headless:
             laptop.client.command(
                 "start", cwd=str(laptop.project), text="work", config={"permission_mode": "manual"}
