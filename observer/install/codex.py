@@ -5,7 +5,7 @@ import shlex
 from pathlib import Path
 
 from observer.install import hooks
-from observer.install.settings_file import SettingsFile
+from observer.install.settings_file import SettingsFile, edit
 from observer.system.paths import Paths
 
 _EVENT = "Codex"
@@ -46,17 +46,20 @@ def is_current(settings: SettingsFile, paths: Paths) -> bool:
 
 def install(paths: Paths) -> list[str]:
     """Returns the changes, in words. An entry that is current stays put, since Codex's trust is tied to its place."""
-    settings = SettingsFile(hooks_path())
-    if is_current(settings, paths):
-        return []
-    hooks.remove(settings)
-    hooks.add(settings, "PreToolUse", [_entry(paths)])
-    return [*settings.report_save("Installed the gate's hook in"), f"  {_TRUST_STEP}."]
+
+    def add_hook(settings: SettingsFile) -> list[str]:
+        if is_current(settings, paths):
+            return []
+        hooks.remove(settings)
+        hooks.add(settings, "PreToolUse", [_entry(paths)])
+        return [*settings.report_save("Installed the gate's hook in"), f"  {_TRUST_STEP}."]
+
+    return edit(hooks_path(), add_hook)
 
 
 def remove() -> list[str]:
-    if not is_installed():
-        return []
-    settings = SettingsFile(hooks_path())
-    hooks.remove(settings)
-    return settings.report_removal("Removed Pulse's hook from", is_ours)
+    def remove_hook(settings: SettingsFile) -> list[str]:
+        hooks.remove(settings)
+        return settings.report_removal("Removed Pulse's hook from", is_ours)
+
+    return edit(hooks_path(), remove_hook) if is_installed() else []

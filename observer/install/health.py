@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from observer.install import claude, hooks
-from observer.install.settings_file import SettingsFile
+from observer.install.settings_file import SettingsFile, edit
 from observer.system import atomic, platform
 from observer.system.paths import Paths, claude_folder
 from relay.protocol.errors import PulseError
@@ -37,8 +37,8 @@ class GateCheck:
         if stamp != self._fitted_for and self._paths.marker.exists():
             self._fitted_for = stamp
             with contextlib.suppress(PulseError):
-                settings = SettingsFile(claude_folder(environment) / "settings.json")
-                hooks.refit(settings, self._paths, claude.version(environment))
+                file, version = claude_folder(environment) / "settings.json", claude.version(environment)
+                edit(file, lambda settings: hooks.refit(settings, self._paths, version))
         return self.diagnose(environment)
 
     def diagnose(self, environment: Mapping[str, str], *, fresh: bool = False) -> str:

@@ -4,7 +4,7 @@ import os
 
 from observer.install import alias, bridge, claude, codex, hooks
 from observer.install.health import GateCheck
-from observer.install.settings_file import SettingsFile
+from observer.install.settings_file import SettingsFile, edit
 from observer.system import atomic, user_service
 from observer.system.paths import HANDLER, Paths, claude_folder, claude_state_file
 from relay.protocol.errors import PulseError
@@ -28,20 +28,37 @@ def _copy_handler(paths: Paths) -> None:
 
 
 def install(paths: Paths) -> list[str]:
-    """Returns the changes, in words. Both files are read before either is written."""
+    """Returns the changes, in words. Both files are checked before either is written."""
+    version = claude.version(os.environ)
+
+    def add_hooks(settings: SettingsFile) -> list[str]:
+        events = hooks.install(settings, paths, version)
+        return settings.report_save(f"Installed hooks for {', '.join(events)} in")
+
+    def add_server(servers: SettingsFile) -> list[str]:
+        bridge.install(servers, paths)
+        return servers.report_save("Registered Pulse's MCP server in")
+
     settings, servers = settings_file(), SettingsFile(claude_state_file())
-    events = hooks.install(settings, paths, claude.version(os.environ))
     bridge.install(servers, paths)
     # Without a state folder Pulse is off, and `pulse up` comes here again.
     if paths.state.is_dir():
         _copy_handler(paths)
-    installed = settings.report_save(f"Installed hooks for {', '.join(events)} in")
-    return installed + servers.report_save("Registered Pulse's MCP server in")
+    return edit(settings.path, add_hooks) + (edit(servers.path, add_server) if servers.changed else [])
 
 
 def remove() -> list[str]:
+    """Like `install`, it checks both files first."""
+
+    def remove_hooks(settings: SettingsFile) -> list[str]:
+        return settings.report_removal(f"Removed {hooks.remove(settings)} Pulse hooks from", hooks.is_ours)
+
+    def remove_server(servers: SettingsFile) -> list[str]:
+        bridge.remove(servers)
+        return servers.report_save("Removed Pulse's MCP server from")
+
     settings, servers = settings_file(), SettingsFile(claude_state_file())
-    removed = hooks.remove(settings)
+    hooks.remove(settings)
     bridge.remove(servers)
     service = [f"Removed {user_service.location()}"] if user_service.location().exists() else []
     if service:
@@ -49,8 +66,8 @@ def remove() -> list[str]:
     return (
         service
         + alias.remove(Paths.find())
-        + settings.report_removal(f"Removed {removed} Pulse hooks from", hooks.is_ours)
-        + servers.report_save("Removed Pulse's MCP server from")
+        + edit(settings.path, remove_hooks)
+        + edit(servers.path, remove_server)
         + codex.remove()
     )
 

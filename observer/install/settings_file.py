@@ -4,6 +4,7 @@ Edits are made to the text, so every other character stays as the user wrote it.
 """
 
 import codecs
+import contextlib
 import json
 import os
 import re
@@ -12,12 +13,15 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from observer.system import atomic
 from relay.protocol.errors import PulseError
 
 JsonPath = tuple[str | int, ...]
+T = TypeVar("T")
+
+EDIT_RETRIES = 10
 
 _BACKUP = ".pulse-backup-"
 _DECODER = json.JSONDecoder()
@@ -91,6 +95,10 @@ def remove_from_text(text: str, path: JsonPath) -> str:
     return text[: items[index - 1].end] + text[items[index].end :]
 
 
+class _ChangedMeanwhile(PulseError):
+    """Another program wrote the file after it had been read."""
+
+
 class SettingsFile:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -117,8 +125,8 @@ class SettingsFile:
         except OSError as error:
             self.refuse(str(error.strerror))
 
-    def refuse(self, cause: str) -> NoReturn:
-        raise PulseError("invalid", f"Cannot use {self.path}: {cause}. The file was left unchanged.")
+    def refuse(self, cause: str, kind: type[PulseError] = PulseError) -> NoReturn:
+        raise kind("invalid", f"Cannot use {self.path}: {cause}. The file was left unchanged.")
 
     def expect(self, value: object, kind: type, name: str) -> None:
         if not isinstance(value, kind):
@@ -160,7 +168,9 @@ class SettingsFile:
                     self.refuse("it is read-only")
                 backup = self._back_up(original)
             if self._read() != original:
-                self.refuse("another program changed it just now; try again")
+                if backup:
+                    backup.unlink()
+                self.refuse("another program keeps changing it; try again", _ChangedMeanwhile)
             self.path.resolve().parent.mkdir(parents=True, exist_ok=True)
             marked = original is not None and original.startswith(codecs.BOM_UTF8)
             atomic.write(self.path, self._text.encode("utf-8-sig" if marked else "utf-8"), mode)
@@ -198,6 +208,14 @@ class SettingsFile:
             backup = backup.with_name(f"{backup.name}+")
         atomic.write(backup, original)
         return backup
+
+
+def edit(path: Path, change: Callable[[SettingsFile], T]) -> T:
+    """Runs `change`, which saves the file. A running agent also writes its files, and `change` then starts over."""
+    for _ in range(EDIT_RETRIES):
+        with contextlib.suppress(_ChangedMeanwhile):
+            return change(SettingsFile(path))
+    return change(SettingsFile(path))
 
 
 def _syntax_fault(error: json.JSONDecodeError) -> str:

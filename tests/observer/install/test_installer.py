@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from observer.install import codex
-from observer.install.settings_file import add_to_text, remove_from_text
+from observer.install.settings_file import add_to_text, edit, remove_from_text
 from observer.system.paths import Paths
+from relay.protocol.errors import PulseError
 from support.laptop import ROOT
 
 THEIRS = """{
@@ -158,3 +159,28 @@ def test_adding_and_removing_members_changes_nothing_else(document, value, inden
     assert remove_from_text(added, ("a new name",)) == text
     for name in document:
         assert json.loads(remove_from_text(text, (name,))) == {k: v for k, v in document.items() if k != name}
+
+
+def edit_beside_a_writer(file, their_writes):
+    counts = iter(range(1, their_writes + 1))
+
+    def change(settings):
+        settings.add((), "ours", True)
+        if count := next(counts, None):
+            file.write_text(json.dumps({"theirs": count}))
+        return settings.save()
+
+    file.write_text("{}")
+    return edit(file, change)
+
+
+def test_an_edit_keeps_what_a_running_agent_writes_meanwhile(file):
+    backup = edit_beside_a_writer(file, their_writes=3)
+    assert json.loads(file.read_text()) == {"theirs": 3, "ours": True}
+    assert (json.loads(backup.read_text()), set(file.parent.iterdir())) == ({"theirs": 3}, {file, backup})
+
+
+def test_a_file_that_never_stops_changing_is_left_to_its_writer(file):
+    with pytest.raises(PulseError, match="another program keeps changing it"):
+        edit_beside_a_writer(file, their_writes=1000)
+    assert (list(json.loads(file.read_text())), list(file.parent.iterdir())) == (["theirs"], [file])
