@@ -143,11 +143,16 @@ class Laptop:
             return variables.get("HOME") == str(self.home)
         return Path(process.cwd()).is_relative_to(self.root)
 
-    def processes(self, word=""):
+    def processes(self, word="", named=""):
+        """Those with `word` in their arguments, and a program's name that starts with `named`."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
-                if self._is_own(process) and word in " ".join(arguments(process)):
+                if (
+                    self._is_own(process)
+                    and word in " ".join(arguments(process))
+                    and process.name().startswith(named)
+                ):
                     found.append(process)
         return found
 

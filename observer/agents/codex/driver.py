@@ -178,7 +178,9 @@ class Codex(driver.Driver):
             for thread in threads
         ]
 
-    async def watch(self, found: Callable[[str, str], None]) -> None:
+    async def watch(
+        self, found: Callable[[str, str], None], was_missed: Callable[[str, float], bool]
+    ) -> None:
         async def check(thread_id: str) -> None:
             with contextlib.suppress(ErrorReply), skip_unreadable():
                 thread = await self._read_thread(thread_id)

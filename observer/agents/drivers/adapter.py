@@ -169,7 +169,9 @@ class DriverAdapter(Adapter[DriverController]):
     def configure(self, profile: Profile) -> "DriverAdapter":
         self.name, self.label, self.profile = profile.name, profile.label, profile
         self.gates_own_sessions, self.reports_cost = profile.gated, profile.reports_cost
-        self.watcher = ServiceWatcher(self.service_config, self._found)
+        self.watcher = ServiceWatcher(
+            self.service_config, self._found, lambda name: bool(self._session_of(name))
+        )
         self._past: list[PastSession] = []
         self._listed_at = -float("inf")
         return self

@@ -92,8 +92,13 @@ class Driver(ABC):
     async def cancel_turn(self) -> None:  # noqa: B027
         """Ends, for good, a turn that was cut off. See `Profile.auto_resumes`."""
 
-    async def watch(self, found: Callable[[str, str], None]) -> None:  # noqa: B027
-        """In a shared service: calls `found` with the id and folder of each session that starts working."""
+    async def watch(  # noqa: B027
+        self, found: Callable[[str, str], None], was_missed: Callable[[str, float], bool]
+    ) -> None:
+        """In a shared service: calls `found` with the id and folder of each session that starts working.
+
+        `was_missed` takes a session's id and the time of its last turn's end, and tells whether Pulse has missed it.
+        """
 
     async def find_parent(self, session_id: str) -> tuple[str | None, str | None]:
         """Returns the id of the session that started this one, and the agent's name for this one."""

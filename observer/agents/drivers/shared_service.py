@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import time
 from collections.abc import AsyncIterator, Callable
 
 from observer.agents.adapter import Controller
@@ -131,10 +132,15 @@ class ServiceWatcher:
     """Finds the service by its file, and hears which of its sessions start a turn."""
 
     def __init__(
-        self, config: Callable[[], protocol.DriverConfig], found: Callable[[str, str], None]
+        self,
+        config: Callable[[], protocol.DriverConfig],
+        found: Callable[[str, str], None],
+        is_known: Callable[[str], bool],
     ) -> None:
         self._config = config
         self._found = found
+        self._is_known = is_known
+        self._watched_until = time.time()
         self.connected = False
         self.problem = ""
 
@@ -153,20 +159,26 @@ class ServiceWatcher:
                 self.problem = ""
             elif stamp != tried or clock() > retry_at:
                 tried, retry_at = stamp, clock() + RETRY_SECONDS
-                await self._watch()
+                await self._watch(service_started_at=stamp[1] / 1e9)
             await asyncio.sleep(LOOK_SECONDS)
 
-    async def _watch(self) -> None:
+    async def _watch(self, service_started_at: float) -> None:
         agent = await asyncio.to_thread(driver.create, self._config(), self._note)
+        # The first terminal starts the service, and its first turn may be over before the service is found.
+        unwatched_since = max(service_started_at, self._watched_until)
+
+        def was_missed(session_id: str, ended_at: float) -> bool:
+            return ended_at >= unwatched_since and not self._is_known(session_id)
 
         async def watch() -> None:
             self.connected, self.problem = True, ""
-            await agent.watch(self._found)
+            await agent.watch(self._found, was_missed)
 
         try:
             await agent.run(watch)
         finally:
-            self.connected = False
+            if self.connected:
+                self.connected, self._watched_until = False, time.time()
 
     async def locate(self, session_id: str) -> tuple[str, str] | None:
         """It has a connection of its own, since a first call may come before the watcher has found the service."""

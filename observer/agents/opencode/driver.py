@@ -165,10 +165,11 @@ class OpenCode(driver.Driver):
         await self.interrupt()
         await self._call("POST", f"experimental/session/{self.session_id}/wait")
 
+    async def _newest_sessions(self) -> list[SessionInfo]:
+        """Those of private servers too, since all servers share one database."""
+        return await self._get(list[SessionInfo], "session", limit=str(driver.MAX_LISTED), parentID="null")
+
     async def past(self) -> list[PastSession]:
-        sessions = await self._get(
-            list[SessionInfo], "session", limit=str(driver.MAX_LISTED), parentID="null"
-        )
         return [
             PastSession(
                 id=session.id,
@@ -178,10 +179,12 @@ class OpenCode(driver.Driver):
                 updated_at=session.updated_ms / 1000,
                 live=False,
             )
-            for session in sessions
+            for session in await self._newest_sessions()
         ]
 
-    async def watch(self, found: Callable[[str, str], None]) -> None:
+    async def watch(
+        self, found: Callable[[str, str], None], was_missed: Callable[[str, float], bool]
+    ) -> None:
         async def check(session_id: str) -> None:
             with contextlib.suppress(ErrorReply), skip_unreadable():
                 session = await self._get(SessionInfo, f"session/{session_id}")
@@ -193,6 +196,10 @@ class OpenCode(driver.Driver):
         events = await self._server.subscribe("session.execution.started", "permission.asked")
         for session_id in await self._get(dict[str, object], "session/active"):
             await check(session_id)
+        with contextlib.suppress(ErrorReply), skip_unreadable():
+            for session in await self._newest_sessions():
+                if session.idle_ms and was_missed(session.id, session.idle_ms / 1000):
+                    found(session.id, session.directory)
         async for event in events:
             if isinstance(event.session_id, str):
                 await check(event.session_id)

@@ -108,6 +108,8 @@ class SessionInfo(Usage, Located):
     model: ModelInfo | None = None
     title: str | None = None
     updated_ms: float = at("time.updated")
+    idle_ms: float | None = at("time.idle", None)
+    """When its last turn ended."""
 
 
 class StepStarted(Payload):

@@ -86,7 +86,7 @@ async def test_stop_touches_one_session_of_the_shared_service(ask_about_rm, lapt
     model.script("go on", bash("rm -rf kept"))
 
     def sleepers(number):
-        return [process for process in laptop.processes(f"sleep {number}") if process.name() == "sleep"]
+        return laptop.processes(f"sleep {number}", named="sleep")
 
     async with Tui(laptop, agent) as terminal:
         await terminal.shows(READY[agent])
@@ -131,3 +131,20 @@ async def test_an_edit_that_waited_before_pulse_was_up_shows_its_diff(ask_about_
         await scratch.session_in("idle")
     assert (outcome["status"] in ("denied", "withdrawn"), list(scratch.project.iterdir())) == (True, [])
     assert prompts(scratch) == ["jot it down"]
+
+
+async def test_a_first_turn_that_ends_before_pulse_has_found_the_service_appears(
+    ask_about_rm, laptop, model, agent
+):
+    model.script("hello", say("Hello yourself."))
+    [observer] = laptop.processes("observer.daemon")
+    observer.suspend()
+    async with Tui(laptop, agent) as terminal:
+        await terminal.shows(READY[agent])
+        await terminal.prompt("hello")
+        await terminal.shows("Hello yourself.")
+        await until(lambda: "interrupt" not in terminal.text())
+        observer.resume()
+        await until(lambda: laptop.sessions() and replies(laptop))
+        await laptop.session_in("idle")
+    assert (prompts(laptop), replies(laptop)) == (["hello"], ["Hello yourself."])
