@@ -53,7 +53,7 @@ async def test_on_a_full_disk_a_headless_agent_goes_on_and_can_be_denied_and_sto
     for process in limited:
         process.rlimit(psutil.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
     await laptop.pulse("deny", card["id"])
-    [command] = await until(lambda: [p for p in laptop.processes("sleep 631") if p.name() == "sleep"])
+    [command] = await until(lambda: laptop.processes("sleep 631", named="sleep"))
     assert card["session"] in (await laptop.pulse("stop", "--all")).out
     assert is_gone(command)
     await until(lambda: phone.state("session", card["session"])["state"] == "stopped")

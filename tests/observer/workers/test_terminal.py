@@ -60,9 +60,7 @@ async def test_the_phone_sees_types_in_and_stops_any_program(laptop, phone):
     await phone.command("keys", session=session, data="echo $((6 * 7))\r")
     await until(lambda: "42" in text_of(phone.state("screen", session)))
     await phone.command("send", session=session, text="trap '' INT TERM HUP; setsid sleep 621 & sleep 622")
-    sleepers = await until(
-        lambda: len(found := [p for p in laptop.processes() if p.name() == "sleep"]) == 2 and found
-    )
+    sleepers = await until(lambda: len(found := laptop.processes(named="sleep")) == 2 and found)
     await phone.command("stop", session=session)
     assert all(map(is_gone, sleepers))
     await laptop.session_in("stopped")
@@ -125,7 +123,7 @@ async def test_stop_interrupts_the_tui_and_a_message_resumes_it(laptop, model, p
     model.script("again", say("Resumed."))
     session = (await laptop.pulse("term", "--detach", "--", *MANUAL, "--allowedTools", "Bash")).out.strip()
     await laptop.pulse("send", session, "hang")
-    [command] = await until(lambda: [p for p in laptop.processes("sleep 623") if p.name() == "sleep"])
+    [command] = await until(lambda: laptop.processes("sleep 623", named="sleep"))
     await phone.command("stop", session=session)
     assert is_gone(command)
     await laptop.session_in("stopped")

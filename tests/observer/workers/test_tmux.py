@@ -201,7 +201,7 @@ async def test_it_never_types_into_the_shell_or_shows_it(laptop, model, phone, d
     desk.press("fg\r")
     await turns_ended(laptop, 1)
 
-    [agent] = [each for each in laptop.processes("--permission-mode") if each.name() == "claude"]
+    [agent] = laptop.processes("--permission-mode", named="claude")
     agent.kill()
     await until(lambda: is_gone(agent))
     with pytest.raises(PulseError, match=r"has left its pane|has closed"):

@@ -128,11 +128,7 @@ async def test_kills_and_a_clear_in_a_headless_session_add_up(laptop, model, pho
     await costs(laptop, session, 50 * REPLY, estimated=False)
 
     async def end_agent(how):
-        [agent] = [
-            each
-            for each in laptop.processes("--permission-prompt-tool")
-            if "pipe_worker" not in str(each.cmdline())
-        ]
+        [agent] = laptop.headless_agents()
         getattr(agent, how)()
         await until(lambda: not laptop.processes("stream-json"))
         await laptop.session_in("failed")

@@ -18,7 +18,7 @@ FREE = (*MANUAL, "--allowedTools", "Bash")
 
 
 def sleeps(laptop, seconds):
-    return [each for each in laptop.processes(f"sleep {seconds}") if each.name() == "sleep"]
+    return laptop.processes(f"sleep {seconds}", named="sleep")
 
 
 async def test_interrupt_ends_the_command_and_the_turn_but_keeps_background_commands(laptop, model, phone):

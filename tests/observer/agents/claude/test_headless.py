@@ -6,7 +6,6 @@ import json
 import sys
 from itertools import pairwise
 
-import psutil
 import pytest
 
 from relay.protocol import crypto
@@ -205,7 +204,7 @@ async def test_stop_ends_a_command_that_ignores_signals_and_nothing_else(laptop,
     model.script("again", say("Resumed."))
     bystander = await laptop.spawn("sleep", "612")
     session = await start(phone, laptop, "hang", config=ALLOW_BASH)
-    [command] = await until(lambda: [p for p in laptop.processes("sleep 611") if p.name() == "sleep"])
+    [command] = await until(lambda: laptop.processes("sleep 611", named="sleep"))
     await phone.command("stop", session=None)
     assert is_gone(command)
     await laptop.session_in("stopped")
@@ -300,7 +299,7 @@ async def test_down_ends_headless_agents(laptop, model, phone):
     await start(phone, laptop, "hello")
     await turns_ended(laptop, 1)
     await laptop.pulse("down")
-    await until(lambda: not [p for p in laptop.processes() if p.status() != psutil.STATUS_ZOMBIE])
+    await until(lambda: not [p for p in laptop.processes() if not is_gone(p)])
 
 
 async def test_an_allowed_command_that_is_interrupted_was_not_denied(laptop, model):

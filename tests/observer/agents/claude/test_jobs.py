@@ -41,9 +41,7 @@ async def test_each_job_shows_its_output_and_stops_alone(laptop, model, where):
             (commands[0], "job 1\n"),
             (commands[1], "job 2\n"),
         ]
-        sleepers = [
-            next(p for p in laptop.processes(f"sleep 64{n}") if p.name() == "sleep") for n in (1, 2, 3)
-        ]
+        sleepers = [laptop.processes(f"sleep 64{n}", named="sleep")[0] for n in (1, 2, 3)]
         for job in (listed[0], listed[2]):
             await laptop.pulse("jobs", "--stop", job["id"])
         await until(lambda: list(map(is_gone, sleepers)) == [True, False, True])

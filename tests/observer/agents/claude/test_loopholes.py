@@ -23,7 +23,7 @@ def notices(laptop, words, session=None):
 
 
 async def sleeper(laptop, number):
-    [found] = await until(lambda: [p for p in laptop.processes(f"sleep {number}") if p.name() == "sleep"])
+    [found] = await until(lambda: laptop.processes(f"sleep {number}", named="sleep"))
     return found
 
 

@@ -26,9 +26,7 @@ async def test_stop_ends_every_command_and_the_turn_but_keeps_the_terminal(lapto
         await desk.prompt("work")
 
         def sleepers():
-            found = [
-                p for p in laptop.processes("sleep 60") if p.name() == "sleep" and p.pid != bystander.pid
-            ]
+            found = [p for p in laptop.processes("sleep 60", named="sleep") if p.pid != bystander.pid]
             return len(found) == 3 and found
 
         commands = await until(sleepers, explain=desk.text)
@@ -50,7 +48,7 @@ async def test_stop_denies_the_cards_and_leaves_other_sessions_alone(laptop, mod
     model.script("clean", bash("rm -rf build"), bash("touch after"))
     model.script("other", bash("touch began; sleep 605"))
     other = laptop.claude("other", BYPASS)
-    [sleeper] = await until(lambda: [p for p in laptop.processes("sleep 605") if p.name() == "sleep"])
+    [sleeper] = await until(lambda: laptop.processes("sleep 605", named="sleep"))
     run = laptop.claude("clean", BYPASS)
     card = await phone.card()
     await laptop.pulse("stop", card["session"])

@@ -47,7 +47,7 @@ def in_background(agent, command):
 
 
 def running(laptop, word):
-    return [process for process in laptop.processes(word) if process.name() == "sleep"]
+    return laptop.processes(word, named="sleep")
 
 
 def codex_windows(percent, resets_at):

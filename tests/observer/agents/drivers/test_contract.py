@@ -110,7 +110,7 @@ async def test_stop_ends_its_commands_and_no_others_and_a_message_resumes(laptop
     session = await start(phone, laptop, agent, "hang", allow_tools=["Bash"])
 
     def sleepers():
-        return [p for p in laptop.processes("sleep 61") if p.name() == "sleep" and p.pid != bystander.pid]
+        return [p for p in laptop.processes("sleep 61", named="sleep") if p.pid != bystander.pid]
 
     await until(lambda: len(sleepers()) == 2, explain=laptop.events)
     commands = sleepers()

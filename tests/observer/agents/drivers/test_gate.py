@@ -105,7 +105,7 @@ async def test_silence_or_a_killed_driver_runs_nothing(scratch, model, agent):
     scratch.paths.rules.write_text('[[rule]]\naction = "wait"\ncommand = "touch"\n')
     await scratch.pulse("run", "--agent", agent, "--detach", "go")
     await until(lambda: len(scratch.events(kind="tool_call")) == 2, explain=scratch.events)
-    [driver] = [p for p in scratch.processes("drivers.host") if "pipe_worker" not in " ".join(p.cmdline())]
+    [driver] = set(scratch.processes("drivers.host")) - set(scratch.processes("pipe_worker"))
     driver.kill()
     # The first card expired, and that still blocks the session.
     assert "signal 9" in (await scratch.session_in("blocked"))["detail"]
@@ -166,11 +166,11 @@ async def test_a_killed_hook_blocks_the_call(laptop, model, phone):
     model.script("go", bash("touch first"), bash("touch second"))
     await start(phone, laptop, "codex", "go", gate="all")
     card = await next_card(phone, laptop)
-    [hook] = [process for process in laptop.processes("hook.py") if process.name().startswith("python")]
+    [hook] = laptop.processes("hook.py", named="python")
     hook.kill()
     assert (await phone.outcome(card))["status"] == "withdrawn"
     assert (await phone.card())["preview"]["body"]["text"] == "touch second"
-    [shell] = [process for process in laptop.processes("hook.py") if process.name() == "sh"]
+    [shell] = laptop.processes("hook.py", named="sh")
     [hook] = shell.children()
     shell.kill()
     with contextlib.suppress(psutil.NoSuchProcess):
