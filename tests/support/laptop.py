@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -143,15 +144,15 @@ class Laptop:
             return variables.get("HOME") == str(self.home)
         return Path(process.cwd()).is_relative_to(self.root)
 
-    def processes(self, word="", named=""):
-        """Those with `word` in their arguments, and a program's name that starts with `named`."""
+    def processes(self, word="", named=".*"):
+        """Those with `word` in their arguments, and a name that the pattern `named` matches whole."""
         found = []
         for process in psutil.process_iter():
             with contextlib.suppress(psutil.Error, OSError):
                 if (
                     self._is_own(process)
                     and word in " ".join(arguments(process))
-                    and process.name().startswith(named)
+                    and re.fullmatch(named, process.name())
                 ):
                     found.append(process)
         return found

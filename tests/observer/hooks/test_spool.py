@@ -75,7 +75,7 @@ async def test_the_handler_takes_over_from_a_silent_observer_and_one_card_comes(
     [observer] = laptop.processes("observer.daemon")
     await laptop.kill("observer", number)
     held = laptop.gate("rm -rf a", run=agent.run)
-    await until(lambda: set(hooks_of(agent)) & set(laptop.processes(named="python")))
+    await until(lambda: set(hooks_of(agent)) & set(laptop.processes(named="python.*")))
     if number == signal.SIGSTOP:
         observer.resume()
     await phone.decide(await phone.card(), True)
@@ -90,7 +90,7 @@ async def test_a_signal_alone_lets_nothing_through(laptop, phone, agent):
     held = laptop.gate("rm -rf a", run=agent.run)
     await until(lambda: any(path.stat().st_size for path in laptop.paths.spool.iterdir()))
     os.kill(hooks_of(agent)[0].pid, signal.SIGURG)
-    await until(lambda: set(hooks_of(agent)) & set(laptop.processes(named="python")))
+    await until(lambda: set(hooks_of(agent)) & set(laptop.processes(named="python.*")))
     observer.resume()
     await phone.decide(await phone.card(), False)
     assert (await held).decision == "deny"

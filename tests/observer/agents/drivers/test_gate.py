@@ -166,7 +166,7 @@ async def test_a_killed_hook_blocks_the_call(laptop, model, phone):
     model.script("go", bash("touch first"), bash("touch second"))
     await start(phone, laptop, "codex", "go", gate="all")
     card = await next_card(phone, laptop)
-    [hook] = laptop.processes("hook.py", named="python")
+    [hook] = laptop.processes("hook.py", named="python.*")
     hook.kill()
     assert (await phone.outcome(card))["status"] == "withdrawn"
     assert (await phone.card())["preview"]["body"]["text"] == "touch second"
