@@ -1,6 +1,7 @@
 """`python setup.py` and `pulse install`. Standard library only, so that it runs in a fresh clone."""
 
 import os
+from pathlib import Path
 
 from observer.install import alias, bridge, claude, codex, hooks
 from observer.install.health import GateCheck
@@ -10,8 +11,12 @@ from observer.system.paths import HANDLER, Paths, claude_folder, claude_state_fi
 from relay.protocol.errors import PulseError
 
 
+def _settings_path() -> Path:
+    return claude_folder() / "settings.json"
+
+
 def settings_file() -> SettingsFile:
-    return SettingsFile(claude_folder() / "settings.json")
+    return SettingsFile(_settings_path())
 
 
 def _copy_handler(paths: Paths) -> None:
@@ -33,18 +38,18 @@ def install(paths: Paths) -> list[str]:
 
     def add_hooks(settings: SettingsFile) -> list[str]:
         events = hooks.install(settings, paths, version)
+        # Without a state folder Pulse is off, and `pulse up` comes here again.
+        if paths.state.is_dir():
+            _copy_handler(paths)
         return settings.report_save(f"Installed hooks for {', '.join(events)} in")
 
     def add_server(servers: SettingsFile) -> list[str]:
         bridge.install(servers, paths)
         return servers.report_save("Registered Pulse's MCP server in")
 
-    settings, servers = settings_file(), SettingsFile(claude_state_file())
+    servers = SettingsFile(claude_state_file())
     bridge.install(servers, paths)
-    # Without a state folder Pulse is off, and `pulse up` comes here again.
-    if paths.state.is_dir():
-        _copy_handler(paths)
-    return edit(settings.path, add_hooks) + (edit(servers.path, add_server) if servers.changed else [])
+    return edit(_settings_path(), add_hooks) + (edit(servers.path, add_server) if servers.changed else [])
 
 
 def remove() -> list[str]:
